@@ -1,0 +1,8 @@
+//! `silverpack append`.
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_: &Args) -> crate::failure::Result<()> {
+    Ok(())
+}

@@ -1,0 +1,55 @@
+//! `silverpack bench`.
+
+use std::io::Write;
+use std::time::{Duration, Instant};
+
+use indicatif::HumanCount;
+use silverpack::{ReaderBuilder, SimdLevel};
+
+use crate::failure::Result;
+use crate::options::{Filter, Sources};
+
+const LEAST_RUNS: usize = 5;
+/// Quick jobs run more often, for a steadier best.
+const LEAST_TIME: Duration = Duration::from_millis(300);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    filter: Filter,
+    #[command(flatten)]
+    sources: Sources,
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let (began, mut runs, mut best, mut samples) = (Instant::now(), 0, Duration::MAX, 0);
+    while runs < LEAST_RUNS || began.elapsed() < LEAST_TIME {
+        let start = Instant::now();
+        samples = scan(args)?;
+        best = best.min(start.elapsed());
+        runs += 1;
+    }
+    let (seconds, threads, simd) = (best.as_secs_f64(), rayon::current_num_threads(), SimdLevel::default().name());
+    let line = if args.json {
+        format!(r#"{{"samples": {samples}, "seconds": {seconds}, "threads": {threads}, "simd": "{simd}"}}"#)
+    } else {
+        let rate = samples as f64 / seconds / 1e6;
+        format!(
+            "{} samples in {best:.2?}: {rate:.0} million a second (best of {runs}; threads: {threads}; SIMD: {simd})",
+            HumanCount(samples)
+        )
+    };
+    Ok(writeln!(std::io::stdout(), "{line}")?)
+}
+
+/// Opens the sources afresh and runs the default scan.
+fn scan(args: &Args) -> Result<u64> {
+    let mut samples = 0;
+    for batch in ReaderBuilder::from(args.filter.plan(args.sources.open()?)?).build() {
+        samples += batch.map_err(silverpack::Error::from)?.num_rows() as u64;
+    }
+    Ok(samples)
+}

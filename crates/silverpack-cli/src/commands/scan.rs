@@ -1,0 +1,39 @@
+//! `silverpack scan`.
+
+use silverpack::ReaderBuilder;
+
+use crate::failure::Result;
+use crate::options::{Filter, Sources};
+use crate::output::Output;
+use crate::report;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Columns to give, such as timestamp,value,instance [default: series,timestamp,value and any others in use]
+    #[arg(long, value_delimiter = ',', value_name = "A,B")]
+    columns: Option<Vec<String>>,
+    /// Keep the markers with which Prometheus ends a series
+    #[arg(long)]
+    keep_stale: bool,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    filter: Filter,
+    #[command(flatten)]
+    sources: Sources,
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let dataset = args.sources.open()?;
+    let mut scan = ReaderBuilder::from(args.filter.plan(dataset.clone())?).with_stale_markers(args.keep_stale);
+    if let Some(columns) = &args.columns {
+        scan = scan.with_columns(columns)?;
+    }
+    let bar = report::progress(dataset.stored_samples());
+    for batch in scan.build() {
+        bar.inc(batch.map_err(silverpack::Error::from)?.num_rows() as u64);
+    }
+    drop(bar);
+    report::omissions(dataset.tally());
+    Ok(())
+}

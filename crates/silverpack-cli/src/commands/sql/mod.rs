@@ -1,0 +1,8 @@
+//! `silverpack sql`.
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_: &Args) -> crate::failure::Result<()> {
+    Ok(())
+}

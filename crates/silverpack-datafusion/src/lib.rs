@@ -1,0 +1,1 @@
+//! SQL over silverpack sources, through DataFusion.

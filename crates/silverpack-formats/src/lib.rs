@@ -1,0 +1,5 @@
+//! CSV, Parquet, Arrow and text protocols for silverpack.
+
+pub mod chart;
+pub mod input;
+pub mod output;

@@ -1,0 +1,117 @@
+//! Turns residuals back into values, a vector at a time.
+
+use fearless_simd::prelude::*;
+
+use super::{CENTERED, Predictor, SCALED, SIGNED, tiers};
+use crate::bits::Cursor;
+use crate::codec::Scratch;
+use crate::simd::vectorized;
+use crate::{Damage, SimdLevel};
+
+/// Decodes as many values as `out` holds.
+pub(crate) fn decode(level: SimdLevel, cursor: &mut Cursor<'_>, out: &mut [u64]) -> Result<(), Damage> {
+    vectorized!(level, simd => decode_on(simd, cursor, out))
+}
+
+#[inline(always)]
+fn decode_on<S: Simd>(simd: S, cursor: &mut Cursor<'_>, out: &mut [u64]) -> Result<(), Damage> {
+    let Some((first, out)) = out.split_first_mut() else { return Ok(()) };
+    let header = cursor.byte()?;
+    if header >= SCALED * 2 {
+        return Err(cursor.invalid("integer header"));
+    }
+    let predictor = Predictor::ALL[usize::from(header & 3)];
+    *first = cursor.signed()? as u64;
+    let slope = if predictor.has_slope() { cursor.signed()? as u64 } else { 0 };
+    let factor = if header & SCALED != 0 { cursor.varint()? } else { 1 };
+    let ramp = S::u64s::from_fn(
+        simd,
+        #[inline(always)]
+        |lane| slope.wrapping_mul(lane as u64 + 1),
+    );
+    let mut sums = Sums::<S> {
+        value: if predictor == Predictor::Line { ramp + *first } else { S::u64s::splat(simd, *first) },
+        slope: S::u64s::splat(simd, slope),
+    };
+    let mut scratch = Scratch::new(tiers::SCRATCH_WORDS);
+    for block in out.chunks_mut(tiers::BLOCK) {
+        let mut center = if header & CENTERED != 0 { cursor.signed()? as u64 } else { 0 };
+        let (codes, scratch) = scratch.split_at_mut(tiers::padded(block.len()));
+        tiers::decode(simd, cursor, block.len(), 0, codes, scratch)?;
+        // One formula serves both kinds of code: a plain one has no sign bit to shift out.
+        let mut sign = u32::from(header & SIGNED != 0);
+        if factor != 1 {
+            for code in codes.chunks_exact_mut(S::u64s::LEN) {
+                (residual::<S>(simd, code, sign, center) * factor).store_slice(code);
+            }
+            (sign, center) = (0, 0);
+        }
+        match predictor {
+            Predictor::Level => sums.run(simd, Predictor::Level, codes, sign, center, block),
+            Predictor::Previous => sums.run(simd, Predictor::Previous, codes, sign, center, block),
+            Predictor::Trend => sums.run(simd, Predictor::Trend, codes, sign, center, block),
+            Predictor::Line => sums.run(simd, Predictor::Line, codes, sign, center, block),
+        }
+    }
+    Ok(())
+}
+
+#[inline(always)]
+fn residual<S: Simd>(simd: S, codes: &[u64], sign: u32, center: u64) -> S::u64s {
+    let codes = S::u64s::from_slice(simd, codes);
+    ((codes >> S::u64s::splat(simd, sign.into())) ^ (S::u64s::splat(simd, 0) - (codes & u64::from(sign)))) + center
+}
+
+/// What the predictions for the next vector start from.
+struct Sums<S: Simd> {
+    value: S::u64s,
+    slope: S::u64s,
+}
+
+impl<S: Simd> Sums<S> {
+    /// Inlined once for each predictor, so that its loop has no branch.
+    #[inline(always)]
+    fn run(&mut self, simd: S, predictor: Predictor, codes: &[u64], sign: u32, center: u64, out: &mut [u64]) {
+        let lanes = S::u64s::LEN;
+        let (whole, tail) = out.split_at_mut(out.len() / lanes * lanes);
+        for (values, codes) in whole.chunks_exact_mut(lanes).zip(codes.chunks_exact(lanes)) {
+            self.next(simd, predictor, residual::<S>(simd, codes, sign, center)).store_slice(values);
+        }
+        // Only the last block can end inside a vector.
+        if !tail.is_empty() {
+            let last = self.next(simd, predictor, residual::<S>(simd, &codes[whole.len()..][..lanes], sign, center));
+            for (value, &decoded) in tail.iter_mut().zip(last.as_slice()) {
+                *value = decoded;
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn next(&mut self, simd: S, predictor: Predictor, residuals: S::u64s) -> S::u64s {
+        match predictor {
+            Predictor::Level => residuals + self.value,
+            Predictor::Previous => running_sum(simd, &mut self.value, residuals),
+            Predictor::Trend => running_sum(simd, &mut self.value, running_sum(simd, &mut self.slope, residuals)),
+            Predictor::Line => {
+                let values = residuals + self.value;
+                self.value += self.slope << S::u64s::LEN.ilog2();
+                values
+            }
+        }
+    }
+}
+
+/// The running totals of `steps` on top of `carry`, which then moves on by their sum.
+#[inline(always)]
+fn running_sum<S: Simd>(simd: S, carry: &mut S::u64s, steps: S::u64s) -> S::u64s {
+    let mut sums = steps + steps.shift_elements_right::<1>(0);
+    if S::u64s::LEN > 2 {
+        sums += sums.shift_elements_right::<2>(0);
+    }
+    if S::u64s::LEN > 4 {
+        sums += sums.shift_elements_right::<4>(0);
+    }
+    let totals = sums + *carry;
+    *carry += S::u64s::splat(simd, sums[S::u64s::LEN - 1]);
+    totals
+}

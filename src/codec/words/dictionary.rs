@@ -1,0 +1,99 @@
+//! Words as indexes into a table: `varint entries`, the entries, then the indexes.
+
+use foldhash::{HashMap, HashMapExt};
+
+use super::encode::{Meaning, encode_plain};
+use super::{Form, decode_nested};
+use crate::bits::{Cursor, put_varint};
+use crate::codec::Scratch;
+use crate::codec::ints::{self, BIT, Plan, log2};
+use crate::{Damage, SimdLevel};
+
+/// The distinct words of a sequence.
+pub(super) struct Dictionary {
+    /// Each word and how often it occurs, in order of appearance.
+    entries: Vec<(u64, usize)>,
+    indexes: Scratch,
+}
+
+impl Dictionary {
+    /// Gives up unless words repeat enough to beat an encoding of `bytes_to_beat`.
+    pub(super) fn if_promising(words: &[u64], bytes_to_beat: usize) -> Option<Self> {
+        if bytes_to_beat < 24 || bytes_to_beat * 8 < words.len() * 2 {
+            return None;
+        }
+        let mut known = HashMap::with_capacity(words.len().min(512));
+        let mut entries = Vec::new();
+        let mut indexes = Scratch::new(words.len());
+        for (seen, (slot, &word)) in indexes.iter_mut().zip(words).enumerate() {
+            let index = *known.entry(word).or_insert(entries.len());
+            if index == entries.len() {
+                // Early words are nearly all new, so the share allowed falls as the sequence goes on.
+                let repeats = seen - index;
+                if index * 10 > words.len() * 7 || seen * 8 > words.len() && seen > 32 && repeats * 32 < seen {
+                    return None;
+                }
+                entries.push((word, 0));
+            }
+            entries[index].1 += 1;
+            *slot = index as u64;
+        }
+        Some(Self { entries, indexes })
+    }
+
+    pub(super) fn encode(self, level: SimdLevel, meaning: Meaning, out: &mut Vec<u8>) {
+        // By value, the table is cheap and neighbours in time have near indexes. By frequency, common
+        // words get short codes; grouping by its logarithm keeps most of the table in order.
+        let rank =
+            |word: u64| if meaning == Meaning::Floats && word >> 63 == 1 { !word ^ 1 << 63 } else { word } as i64;
+        let mut order: Vec<_> = (0..self.entries.len()).collect();
+        order.sort_unstable_by_key(|&index| rank(self.entries[index].0));
+        let mut best = self.arrange(level, meaning, &order);
+        let total = self.indexes.len();
+        let entropy: u64 = self.entries.iter().map(|&(_, count)| count as u64 * (log2(total) - log2(count))).sum();
+        if entropy < best.plan.cost {
+            order.sort_by_key(|&index| self.entries[index].1.leading_zeros());
+            let by_frequency = self.arrange(level, meaning, &order);
+            best = std::cmp::min_by_key(best, by_frequency, |it| it.plan.cost + it.table.len() as u64 * 8 * BIT);
+        }
+        out.push(Form::Dictionary as u8);
+        put_varint(out, order.len() as u64);
+        out.extend_from_slice(&best.table);
+        best.plan.encode(level, &best.indexes, out);
+    }
+
+    fn arrange(&self, level: SimdLevel, meaning: Meaning, order: &[usize]) -> Arrangement {
+        let mut table = Vec::new();
+        let words = Scratch::collect(order.len(), order.iter().map(|&index| self.entries[index].0));
+        encode_plain(level, meaning, &words, &mut table);
+        let mut places = words;
+        for (place, &index) in order.iter().enumerate() {
+            places[index] = place as u64;
+        }
+        let indexes = Scratch::collect(self.indexes.len(), self.indexes.iter().map(|&index| places[index as usize]));
+        Arrangement { table, plan: Plan::new(level, &indexes), indexes }
+    }
+}
+
+/// A dictionary in one order.
+struct Arrangement {
+    table: Vec<u8>,
+    indexes: Scratch,
+    plan: Plan,
+}
+
+pub(super) fn decode(level: SimdLevel, cursor: &mut Cursor<'_>, depth: usize, out: &mut [u64]) -> Result<(), Damage> {
+    let mut table = Scratch::new(cursor.count("the count of dictionary entries", out.len())?);
+    decode_nested(level, cursor, depth + 1, &mut table)?;
+    ints::decode(level, cursor, out)?;
+    look_up(&table, out).ok_or_else(|| cursor.invalid("dictionary index"))
+}
+
+fn look_up(table: &[u64], indexes: &mut [u64]) -> Option<()> {
+    let (groups, rest) = indexes.as_chunks_mut::<4>();
+    let entry = |index: u64| table.get(usize::try_from(index).ok()?).copied();
+    for group in groups {
+        *group = [entry(group[0])?, entry(group[1])?, entry(group[2])?, entry(group[3])?];
+    }
+    rest.iter_mut().try_for_each(|index| entry(*index).map(|word| *index = word))
+}

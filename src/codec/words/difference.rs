@@ -1,0 +1,33 @@
+//! Floats as differences from another series at the same times, such as the next lower histogram bucket.
+
+use crate::SimdLevel;
+use crate::simd::vectorized;
+
+/// Where the sum is NaN the difference's own bits stand, since CPUs disagree on NaN payloads.
+#[inline(always)]
+fn restore(base: u64, difference: u64) -> u64 {
+    let sum = f64::from_bits(base) + f64::from_bits(difference);
+    if sum.is_nan() { difference } else { sum.to_bits() }
+}
+
+/// Fills `out` with what [`add`] turns back into `words`. Returns false if some word has no such difference.
+pub(crate) fn subtract(level: SimdLevel, words: &[u64], base: &[u64], out: &mut [u64]) -> bool {
+    vectorized!(level, _ => {
+        let mut is_exact = true;
+        for ((slot, &word), &base) in out.iter_mut().zip(words).zip(base) {
+            let difference = f64::from_bits(word) - f64::from_bits(base);
+            *slot = if difference.is_nan() { word } else { difference.to_bits() };
+            is_exact &= restore(base, *slot) == word;
+        }
+        is_exact
+    })
+}
+
+/// Turns `differences` into words, in place.
+pub(crate) fn add(level: SimdLevel, base: &[u64], differences: &mut [u64]) {
+    vectorized!(level, _ => {
+        for (slot, &base) in differences.iter_mut().zip(base) {
+            *slot = restore(base, *slot);
+        }
+    });
+}

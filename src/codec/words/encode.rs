@@ -1,0 +1,98 @@
+//! Chooses among the forms of a sequence of words.
+
+use super::{Form, decimal, dictionary, runs, write_literal, xor};
+use crate::SimdLevel;
+use crate::codec::ints::{BIT, Plan};
+use crate::simd::vectorized;
+
+/// What the words stand for. It only steers the search: decoding does not need it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Meaning {
+    Floats,
+    Integers,
+}
+
+/// How many words differ from the one before.
+pub(crate) fn count_changes(level: SimdLevel, words: &[u64]) -> usize {
+    let after = words.get(1..).unwrap_or_default();
+    vectorized!(level, _ => words.iter().zip(after).map(|(before, word)| usize::from(before != word)).sum())
+}
+
+/// Appends `words`, at most [`MAX_VALUES`](crate::codec::MAX_VALUES) of them.
+pub(crate) fn encode(level: SimdLevel, meaning: Meaning, words: &[u64], out: &mut Vec<u8>) {
+    let Some(&first) = words.first() else { return };
+    let changes = count_changes(level, words);
+    if changes == 0 {
+        out.push(Form::Constant as u8);
+        return write_literal(first, out);
+    }
+    let mut best = Smallest::new(out);
+    if changes * 3 < words.len() * 2 {
+        best.offer(|out| runs::encode(level, meaning, words, changes + 1, out));
+    }
+    if changes * 6 >= words.len() {
+        best.offer(|out| encode_varying(level, meaning, words, out));
+    }
+}
+
+/// Appends `words` in any form but runs.
+pub(super) fn encode_varying(level: SimdLevel, meaning: Meaning, words: &[u64], out: &mut Vec<u8>) {
+    let mut best = Smallest::new(out);
+    let plain = best.offer(|out| encode_plain(level, meaning, words, out));
+    if let Some(dictionary) = dictionary::Dictionary::if_promising(words, plain) {
+        best.offer(|out| dictionary.encode(level, meaning, out));
+    }
+}
+
+/// Appends `words` in a form that holds no other.
+pub(super) fn encode_plain(level: SimdLevel, meaning: Meaning, words: &[u64], out: &mut Vec<u8>) {
+    let mut best = Smallest::new(out);
+    if meaning == Meaning::Floats
+        && let Some(scaled) = decimal::Scaled::find(level, words)
+    {
+        let bytes = best.offer(|out| scaled.encode(level, out));
+        // Bit patterns only beat exact decimals that have many digits.
+        if scaled.is_exact() && bytes < 8 + 2 * words.len() {
+            return;
+        }
+    }
+    let plan = Plan::new(level, words);
+    if plan.cost / (8 * BIT) < best.size() as u64 {
+        best.offer(|out| {
+            out.push(Form::Integers as u8);
+            plan.encode(level, words, out);
+        });
+    }
+    // XOR decodes several times more slowly, so it has to win clearly.
+    if meaning == Meaning::Floats && xor::estimate(words) < best.size() / 16 * 15 {
+        best.offer(|out| xor::encode(words, out));
+    }
+}
+
+/// Keeps the smallest of the encodings offered at the end of a buffer.
+struct Smallest<'a> {
+    out: &'a mut Vec<u8>,
+    start: usize,
+}
+
+impl<'a> Smallest<'a> {
+    fn new(out: &'a mut Vec<u8>) -> Self {
+        Self { start: out.len(), out }
+    }
+
+    fn size(&self) -> usize {
+        if self.out.len() == self.start { usize::MAX } else { self.out.len() - self.start }
+    }
+
+    /// Returns the size of the smallest so far.
+    fn offer(&mut self, encode: impl FnOnce(&mut Vec<u8>)) -> usize {
+        let (best, end) = (self.size(), self.out.len());
+        encode(self.out);
+        if self.out.len() - end < best {
+            self.out.drain(self.start..end);
+        } else {
+            self.out.truncate(end);
+        }
+        self.size()
+    }
+}

@@ -1,0 +1,177 @@
+//! The fixed-size records of the format, and its limits. All of them are little-endian and unaligned.
+
+use std::ops::Range;
+
+use bytes::Bytes;
+use zerocopy::little_endian::{I64, U16, U32, U64};
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
+
+use crate::Result;
+use crate::bits::{check_crc, crc};
+use crate::series::Span;
+use crate::storage::Blob;
+
+/// Opens and closes every archive.
+pub(super) const MAGIC: [u8; 4] = *b"SVPK";
+pub(super) const VERSION: u32 = 1;
+
+pub(super) const MAX_GROUP_SERIES: usize = 1 << 14;
+pub(super) const MAX_PAGE_CHUNKS: usize = 1 << 16;
+/// How many references may lie between a chunk and one that stands alone.
+pub(super) const MAX_REFERENCE_DEPTH: u8 = 32;
+/// The most bytes in any one part, once decompressed.
+pub(super) const MAX_PART_BYTES: usize = 1 << 28;
+/// The most bytes in one series' label names and values.
+pub(super) const MAX_LABEL_BYTES: usize = 1 << 20;
+/// The most bytes in one text value.
+pub(super) const MAX_TEXT_BYTES: usize = 1 << 24;
+
+macro_rules! records {
+    ($($(#[$doc:meta])* struct $name:ident { $($(#[$field_doc:meta])* $field:ident: $kind:ty,)* })*) => {$(
+        $(#[$doc])*
+        #[derive(Debug, Clone, Copy, Default, PartialEq, FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
+        #[repr(C)]
+        pub(super) struct $name { $($(#[$field_doc])* pub(super) $field: $kind,)* }
+    )*};
+}
+
+records! {
+    /// The first bytes of the file, and also its last.
+    struct Signature {
+        version: U32,
+        magic: [u8; 4],
+    }
+
+    /// Follows the footer.
+    struct Trailer {
+        footer_len: U32,
+        footer_crc: U32,
+        signature: Signature,
+    }
+
+    /// A checksummed range of the file.
+    struct Extent {
+        offset: U64,
+        len: U32,
+        crc: U32,
+    }
+
+    /// First and last timestamps, both included.
+    struct SpanRecord {
+        min: I64,
+        max: I64,
+    }
+
+    /// Opens the footer.
+    struct Summary {
+        /// A reader refuses a file that sets a bit it does not know. None is defined.
+        required_features: U64,
+        series: U64,
+        samples: U64,
+        span: SpanRecord,
+        unit: u8,
+        kinds: u8,
+    }
+
+    struct GroupRecord {
+        labels: Extent,
+        page_table: Extent,
+        span: SpanRecord,
+    }
+
+    struct PageRecord {
+        directory: Extent,
+        /// The payload follows the directory.
+        payload_len: U32,
+        payload_crc: U32,
+        span: SpanRecord,
+        /// Positions in the group, both included.
+        first_series: U16,
+        last_series: U16,
+    }
+
+    struct TimelinePageRecord {
+        extent: Extent,
+        first_timeline: U64,
+    }
+}
+
+pub(super) const SIGNATURE: Signature = Signature { version: U32::new(VERSION), magic: MAGIC };
+
+impl Extent {
+    /// Describes `bytes`, at most [`MAX_PART_BYTES`] and a header, as written at `offset`.
+    pub(super) fn of(offset: u64, bytes: &[u8]) -> Self {
+        Self { offset: offset.into(), len: (bytes.len() as u32).into(), crc: crc(bytes).into() }
+    }
+
+    pub(super) fn size(&self) -> u64 {
+        self.len.get().into()
+    }
+
+    pub(super) fn range(&self) -> Range<u64> {
+        self.offset.get()..self.offset.get().saturating_add(self.size())
+    }
+
+    /// Reads the bytes and checks them.
+    pub(super) fn read(&self, blob: &dyn Blob, part: &'static str) -> Result<Bytes> {
+        let bytes = blob.read(self.offset.get(), self.size())?;
+        check_crc(part, &bytes, self.crc.get()).map_err(|fault| fault.in_file(blob.path(), self.offset.get()))?;
+        Ok(bytes)
+    }
+}
+
+impl PageRecord {
+    pub(super) fn payload(&self) -> Extent {
+        Extent { offset: self.directory.range().end.into(), len: self.payload_len, crc: self.payload_crc }
+    }
+
+    pub(super) fn series(&self) -> std::ops::RangeInclusive<usize> {
+        self.first_series.get().into()..=self.last_series.get().into()
+    }
+}
+
+impl SpanRecord {
+    pub(super) fn get(&self) -> Span {
+        Span { min: self.min.get(), max: self.max.get() }
+    }
+}
+
+impl From<Span> for SpanRecord {
+    fn from(span: Span) -> Self {
+        Self { min: span.min.into(), max: span.max.into() }
+    }
+}
+
+/// Records viewed in place.
+#[derive(Debug, Clone)]
+pub(super) struct Records<T> {
+    bytes: Bytes,
+    record: std::marker::PhantomData<T>,
+}
+
+impl<T> Records<T> {
+    /// Fails unless `bytes` hold a whole number of records.
+    pub(super) fn new(bytes: Bytes) -> Option<Self> {
+        bytes.len().is_multiple_of(size_of::<T>()).then_some(Self { bytes, record: std::marker::PhantomData })
+    }
+}
+
+impl<T: IntoBytes + Immutable> From<Vec<T>> for Records<T> {
+    fn from(records: Vec<T>) -> Self {
+        Self { bytes: Bytes::copy_from_slice(records.as_bytes()), record: std::marker::PhantomData }
+    }
+}
+
+impl<T> Default for Records<T> {
+    fn default() -> Self {
+        Self { bytes: Bytes::new(), record: std::marker::PhantomData }
+    }
+}
+
+impl<T: FromBytes + Immutable + Unaligned> std::ops::Deref for Records<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        <[T]>::ref_from_bytes(&self.bytes).unwrap_or_default()
+    }
+}

@@ -1,0 +1,191 @@
+//! Walks an archive's selected series, opening only the groups and pages that can hold them.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::Archive;
+use super::page::Page;
+use crate::Result;
+use crate::file::label_block::LabelBlock;
+use crate::file::layout::{PageRecord, Records};
+use crate::series::{Chunk, Found, Matcher, Selection, Selector, SeriesCursor, SeriesList, Span};
+
+const SERIES_AT_A_TIME: usize = 128;
+
+pub(super) struct ArchiveCursor {
+    archive: Arc<Archive>,
+    selection: Selection,
+    /// The groups still to list.
+    groups: std::vec::IntoIter<usize>,
+    listing: Option<Listing>,
+    pages: Option<GroupPages>,
+}
+
+/// The group whose series are being listed.
+struct Listing {
+    group: usize,
+    labels: Arc<LabelBlock>,
+    selected: Vec<u32>,
+    done: usize,
+}
+
+impl ArchiveCursor {
+    pub(super) fn new(archive: Arc<Archive>, selection: &Selection) -> Result<Self> {
+        let mut groups = Vec::new();
+        for selector in selection.selectors.iter() {
+            groups.extend(candidate_groups(&archive, selection, selector)?);
+        }
+        groups.sort_unstable();
+        groups.dedup();
+        let records = groups.iter().map(|&group| &archive.footer.groups[group]);
+        archive.blob.prefetch(
+            &records.map(|group| group.labels.range().start..group.page_table.range().end).collect::<Vec<_>>(),
+        );
+        Ok(Self { archive, selection: selection.clone(), groups: groups.into_iter(), listing: None, pages: None })
+    }
+
+    fn list(&self, group: usize) -> Result<Listing> {
+        let (archive, record) = (&self.archive, &self.archive.footer.groups[group]);
+        let labels = archive.labels(record)?;
+        let selected = labels.select(&self.selection.selectors);
+        let is_before_start = |&series: &u32| {
+            let mut list = SeriesList::default();
+            let start = self.selection.start.as_ref();
+            start.is_some_and(|start| labels.push_labels(&[series], &mut list).is_ok() && list.get(0) < start.as_ref())
+        };
+        let done = selected.partition_point(is_before_start);
+        if done < selected.len() {
+            let is_wanted = |page: &&PageRecord| {
+                let first = selected.partition_point(|&series| (series as usize) < *page.series().start()).max(done);
+                page.span.get().overlaps(self.selection.span)
+                    && selected.get(first).is_some_and(|&series| page.series().contains(&(series as usize)))
+            };
+            let table = archive.page_table(record)?;
+            let ranges =
+                table.iter().filter(is_wanted).map(|page| page.directory.range().start..page.payload().range().end);
+            archive.blob.prefetch(&ranges.collect::<Vec<_>>());
+        }
+        Ok(Listing { group, labels, selected, done })
+    }
+}
+
+/// The groups that the footer and the label index cannot rule out for one selector.
+fn candidate_groups(archive: &Archive, selection: &Selection, selector: &Selector) -> Result<Vec<usize>> {
+    let footer = &archive.footer;
+    let metric = selector.matchers.iter().filter(|matcher| matcher.is_on_metric()).find_map(Matcher::required_value);
+    let start = selection.start.as_ref().map(|start| start.as_ref().metric());
+    let is_possible = |&group: &usize| {
+        let (first, last) = (&*footer.group_metrics[2 * group], &*footer.group_metrics[2 * group + 1]);
+        footer.groups[group].span.get().overlaps(selection.span)
+            && start.as_deref().is_none_or(|start| start <= last)
+            && metric.is_none_or(|metric| first <= metric && metric <= last)
+            && (first != last || selector.allows_metric(first))
+    };
+    let mut groups: Vec<_> = (0..footer.groups.len()).filter(is_possible).collect();
+    for matcher in selector.matchers.iter().filter(|matcher| !matcher.is_on_metric()) {
+        if groups.len() > 2
+            && let Some(value) = matcher.required_value()
+            && let Some(holds) = archive.groups_with(matcher.label(), value)?
+        {
+            groups.retain(|&group| holds[group]);
+        }
+    }
+    Ok(groups)
+}
+
+impl SeriesCursor for ArchiveCursor {
+    fn next_series(&mut self, found: &mut Found) -> Result<()> {
+        let Listing { group, labels, selected, done } = loop {
+            match &mut self.listing {
+                Some(listing) if listing.done < listing.selected.len() => break listing,
+                _ => match self.groups.next() {
+                    Some(group) => self.listing = Some(self.list(group)?),
+                    None => return Ok(()),
+                },
+            }
+        };
+        let batch = &selected[*done..selected.len().min(*done + SERIES_AT_A_TIME)];
+        *done += batch.len();
+        let extent = self.archive.footer.groups[*group].labels;
+        labels.push_labels(batch, &mut found.labels).map_err(|damage| extent.locate(&*self.archive.blob, damage))?;
+        let id = |&series: &u32| {
+            (*group as u64) << 32 | u64::from(labels.is_from_prometheus(series as usize)) << 16 | u64::from(series)
+        };
+        found.ids.extend(batch.iter().map(id));
+        Ok(())
+    }
+
+    fn chunks(&mut self, id: u64, chunks: &mut Vec<Chunk>) -> Result<bool> {
+        let (group, from_prometheus, series) = ((id >> 32) as usize, id >> 16 & 1 == 1, usize::from(id as u16));
+        let pages = match &mut self.pages {
+            Some(pages) if pages.group == group => pages,
+            other => other.insert(GroupPages::new(group, self.archive.page_table(&self.archive.footer.groups[group])?)),
+        };
+        let first = chunks.len();
+        pages.push_chunks(&self.archive, series, self.selection.span, chunks)?;
+        tighten(&mut chunks[first..]);
+        Ok(from_prometheus)
+    }
+}
+
+/// Chunks take their page's span, but they are in time order: none starts before an earlier one or ends after a later one.
+fn tighten(chunks: &mut [Chunk]) {
+    let mut bound = Span::ALL;
+    for chunk in chunks.iter_mut() {
+        bound.min = bound.min.max(chunk.span.min);
+        chunk.span.min = bound.min;
+    }
+    for chunk in chunks.iter_mut().rev() {
+        bound.max = bound.max.min(chunk.span.max);
+        chunk.span.max = bound.max;
+    }
+}
+
+/// A group's pages, of which those around the latest series stay open.
+struct GroupPages {
+    group: usize,
+    table: Records<PageRecord>,
+    /// For each page, the greatest series in it or any before, and the least in it or any after. Both rise.
+    reach: Vec<(usize, usize)>,
+    open: Vec<Option<Arc<Page>>>,
+    current: Range<usize>,
+}
+
+impl GroupPages {
+    fn new(group: usize, table: Records<PageRecord>) -> Self {
+        let mut reach: Vec<_> = table.iter().map(|page| (*page.series().end(), *page.series().start())).collect();
+        for index in 1..reach.len() {
+            let mirror = reach.len() - 1 - index;
+            reach[index].0 = reach[index].0.max(reach[index - 1].0);
+            reach[mirror].1 = reach[mirror].1.min(reach[mirror + 1].1);
+        }
+        Self { group, open: vec![None; table.len()], table, reach, current: 0..0 }
+    }
+
+    fn push_chunks(
+        &mut self,
+        archive: &Arc<Archive>,
+        series: usize,
+        span: Span,
+        chunks: &mut Vec<Chunk>,
+    ) -> Result<()> {
+        let near =
+            self.reach.partition_point(|reach| reach.0 < series)..self.reach.partition_point(|reach| reach.1 <= series);
+        if near != self.current {
+            for index in std::mem::replace(&mut self.current, near.clone()).filter(|index| !near.contains(index)) {
+                self.open[index] = None;
+            }
+        }
+        let table = &*self.table;
+        let is_wanted =
+            |&index: &usize| table[index].series().contains(&series) && table[index].span.get().overlaps(span);
+        for index in near.filter(is_wanted) {
+            let page = match &mut self.open[index] {
+                Some(page) => page,
+                closed => closed.insert(Page::open(archive, table[index])?),
+            };
+            page.push_chunks(series, chunks);
+        }
+        Ok(())
+    }
+}

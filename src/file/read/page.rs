@@ -1,0 +1,205 @@
+//! An open page, and the decoding of its chunks.
+
+use std::cell::RefCell;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use bytes::Bytes;
+use foldhash::HashMap;
+
+use super::Archive;
+use crate::bits::Cursor;
+use crate::codec::{histogram, text, words};
+use crate::file::directory::{Coding, Directory, Entry};
+use crate::file::layout::PageRecord;
+use crate::series::{Chunk, Kind, RowsMut, Span, Store, Stored, Wanted};
+use crate::{Damage, Error, Fault, Result, SimdLevel};
+
+pub(super) struct Page {
+    archive: Arc<Archive>,
+    record: PageRecord,
+    pub(super) directory: Directory,
+    /// Whether another chunk refers to each.
+    is_base: Vec<bool>,
+    /// Read and checked by the first thread that decodes from it.
+    payload: OnceLock<Bytes>,
+}
+
+impl Page {
+    pub(super) fn open(archive: &Arc<Archive>, record: PageRecord) -> Result<Arc<Self>> {
+        let directory = record.directory.parse(&*archive.blob, "page directory", |bytes| Directory::parse(&bytes))?;
+        let mut is_base = vec![false; directory.entries.len()];
+        for entry in &directory.entries {
+            if !archive.holds(entry) {
+                return Err(record.directory.locate(&*archive.blob, Fault::Invalid("value type of a chunk").at(0)));
+            }
+            if let Some(base) = entry.coding.base() {
+                is_base[base] = true;
+            }
+        }
+        Ok(Arc::new(Self { archive: archive.clone(), record, directory, is_base, payload: OnceLock::new() }))
+    }
+
+    /// Adds the chunks of the group's series at position `series`.
+    pub(super) fn push_chunks(self: &Arc<Self>, series: usize, chunks: &mut Vec<Chunk>) {
+        let entries = &self.directory.entries;
+        let first = entries.partition_point(|entry| (entry.series as usize) < series);
+        // The parts are compressed whole, so each chunk is charged its share of them.
+        let unpacked = entries.last().map_or(0, |last| last.payload.end).max(1);
+        let payload_share = self.record.payload_len.get() as f32 / unpacked as f32;
+        let directory_share = self.record.directory.len.get() as f32 / entries.len() as f32;
+        for (position, entry) in
+            entries.iter().enumerate().skip(first).take_while(|(_, entry)| entry.series as usize == series)
+        {
+            chunks.push(Chunk {
+                store: self.clone(),
+                address: position as u64,
+                span: self.span(),
+                clipped: false,
+                samples: entry.samples,
+                constant: match entry.coding {
+                    Coding::Constant(word) if !entry.has_stale => entry.kind.to_f64(word),
+                    _ => None,
+                },
+                bytes: (entry.payload.len() as f32 * payload_share + directory_share + 0.5) as u32,
+            });
+        }
+    }
+
+    fn span(&self) -> Span {
+        self.record.span.get()
+    }
+
+    pub(super) fn payload(&self) -> Result<&[u8]> {
+        if let Some(payload) = self.payload.get() {
+            return Ok(payload);
+        }
+        let expected = self.directory.entries.last().map_or(0, |last| last.payload.end as usize);
+        let whole = |bytes: Bytes| {
+            if bytes.len() == expected { Ok(bytes) } else { Err(Fault::Invalid("size of a page").at(0)) }
+        };
+        let payload = self.record.payload().parse(&*self.archive.blob, "page", whole)?;
+        Ok(self.payload.get_or_init(|| payload))
+    }
+
+    /// A cursor at the chunk's bytes. It runs on to the end of the page, which lets vector loads overshoot.
+    fn cursor(&self, entry: &Entry) -> Result<Cursor<'_>> {
+        Ok(Cursor::new(if entry.payload.is_empty() { &[] } else { &self.payload()?[entry.payload.start as usize..] }))
+    }
+
+    fn damaged(&self, damage: Damage) -> Error {
+        self.record.payload().locate(&*self.archive.blob, damage)
+    }
+
+    /// Decodes the words of a chunk of numbers, and returns the cursor behind them.
+    fn decode_words(&self, level: SimdLevel, position: usize, out: &mut [u64]) -> Result<Cursor<'_>> {
+        let entry = &self.directory.entries[position];
+        let mut cursor = self.cursor(entry)?;
+        if let Coding::Constant(word) = entry.coding {
+            words::fill(level, out, word);
+            return Ok(cursor);
+        }
+        if let Some(base) = entry.coding.base()
+            && !BASES.with_borrow(|bases| bases.places.contains_key(&self.key(base)))
+        {
+            self.decode_words(level, base, out)?;
+            BASES.with_borrow_mut(|bases| bases.insert(self.key(base), out));
+        }
+        if !matches!(entry.coding, Coding::Copy(_)) {
+            words::decode(level, &mut cursor, out).map_err(|damage| self.damaged(damage))?;
+        }
+        if let Some(base) = entry.coding.base() {
+            BASES.with_borrow(|bases| match (entry.coding, &bases.words[bases.places[&self.key(base)].clone()]) {
+                (Coding::Copy(_), base) => out.copy_from_slice(base),
+                (_, base) => words::difference::add(level, base, out),
+            });
+        }
+        Ok(cursor)
+    }
+
+    fn key(&self, position: usize) -> BaseKey {
+        (self.archive.serial, self.record.directory.offset.get(), self.record.directory.len.get(), position as u32)
+    }
+}
+
+impl Store for Page {
+    fn read(&self, chunk: &Chunk, rows: &mut RowsMut<'_>, at: usize, wanted: Wanted) -> Result<Stored<'_>> {
+        let position = chunk.address as usize;
+        let entry = &self.directory.entries[position];
+        let range = at..at + entry.samples as usize;
+        if entry.coding == Coding::Gorilla {
+            return Ok(Stored::Xor(&self.payload()?[entry.payload.start as usize..entry.payload.end as usize]));
+        }
+        if wanted.times {
+            let mut times = &mut rows.times[range.clone()];
+            for &slice in self.directory.slices_of(entry) {
+                let out = times.split_off_mut(..slice.len as usize).unwrap_or_default();
+                self.archive.read_times(wanted.level, slice, self.record.directory.offset.get(), out)?;
+            }
+        }
+        if wanted.values || entry.has_stale {
+            let out = &mut rows.words[range.clone()];
+            let (mut cursor, extras) = (self.cursor(entry)?, &mut *rows.extras);
+            match entry.kind {
+                Kind::Text => text::decode(wanted.level, &mut cursor, &mut extras.texts, out),
+                Kind::Histogram => histogram::decode(wanted.level, &mut cursor, &mut extras.histograms, out),
+                _ => self.decode_words(wanted.level, position, out).map(|behind| cursor = behind).map(Ok)?,
+            }
+            .map_err(|damage| self.damaged(damage))?;
+            if self.is_base[position] {
+                BASES.with_borrow_mut(|bases| bases.insert(self.key(position), out));
+            }
+            rows.extras.set_kind(range.clone(), entry.kind);
+            if entry.has_starts {
+                let starts = bytemuck::cast_slice_mut(rows.extras.starts_mut(range));
+                words::decode(wanted.level, &mut cursor, starts).map_err(|damage| self.damaged(damage))?;
+            }
+        }
+        Ok(Stored::Decoded { may_be_stale: entry.has_stale })
+    }
+
+    fn locate(&self, _: &Chunk, damage: Damage) -> Error {
+        self.damaged(damage)
+    }
+
+    fn codec(&self, chunk: &Chunk) -> &'static str {
+        let entry = &self.directory.entries[chunk.address as usize];
+        match (entry.coding, entry.kind) {
+            (Coding::Constant(_), _) => "constant",
+            (Coding::Copy(_), _) => "copy",
+            (Coding::Difference(_), _) => "difference",
+            (Coding::Gorilla, _) => "gorilla",
+            (Coding::Values, Kind::Text) => "text",
+            (Coding::Values, Kind::Histogram) => "histogram",
+            (Coding::Values, _) => self.cursor(entry).map_or("damaged", |cursor| words::form_name(cursor.rest())),
+        }
+    }
+}
+
+/// The file's serial number, the offset and length of the page's directory, and the chunk's position.
+type BaseKey = (u64, u64, u32, u32);
+
+/// The words of chunks that others refer to, so that a scan decodes each once.
+#[derive(Default)]
+struct Bases {
+    places: HashMap<BaseKey, Range<usize>>,
+    words: Vec<u64>,
+}
+
+thread_local! {
+    static BASES: RefCell<Bases> = RefCell::default();
+}
+
+impl Bases {
+    /// Small enough to stay in the CPU's cache.
+    const MAX_WORDS: usize = 1 << 17;
+
+    fn insert(&mut self, key: BaseKey, words: &[u64]) {
+        if self.words.len() + words.len() > Self::MAX_WORDS {
+            self.places.clear();
+            self.words.clear();
+        }
+        self.places.insert(key, self.words.len()..self.words.len() + words.len());
+        self.words.extend_from_slice(words);
+    }
+}

@@ -1,0 +1,89 @@
+//! Timestamps by timeline id. A page of timelines is a list of `varint samples, varint length, integers`.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use bytes::Bytes;
+
+use super::Archive;
+use crate::bits::Cursor;
+use crate::codec::{MAX_VALUES, ints};
+use crate::file::directory::Slice;
+use crate::file::layout::{MAX_PAGE_CHUNKS, TimelinePageRecord};
+use crate::{Damage, Fault, Result, SimdLevel};
+
+pub(super) struct TimelinePage {
+    bytes: Bytes,
+    timelines: Vec<Timeline>,
+}
+
+struct Timeline {
+    samples: usize,
+    encoded: Range<usize>,
+    was_read: AtomicBool,
+}
+
+impl TimelinePage {
+    fn parse(bytes: Bytes) -> Result<Self, Damage> {
+        let (mut cursor, mut timelines) = (Cursor::new(&bytes), Vec::new());
+        while !cursor.is_empty() {
+            if timelines.len() == MAX_PAGE_CHUNKS {
+                return Err(cursor.invalid("count of timelines in a page"));
+            }
+            let (samples, len) = (cursor.count("the length of a timeline", MAX_VALUES)?, cursor.str()?.len());
+            let encoded = cursor.position() - len..cursor.position();
+            timelines.push(Timeline { samples, encoded, was_read: AtomicBool::new(false) });
+        }
+        Ok(Self { bytes, timelines })
+    }
+}
+
+impl Archive {
+    /// The record of the page that holds a timeline.
+    pub(super) fn timeline_record(&self, timeline: u64) -> Option<&TimelinePageRecord> {
+        let pages = &*self.footer.timeline_pages;
+        pages[..pages.partition_point(|page| page.first_timeline.get() <= timeline)].last()
+    }
+
+    pub(super) fn timeline_page(&self, record: &TimelinePageRecord) -> Result<Arc<TimelinePage>> {
+        self.caches.timeline_pages.get_or_load((self.serial, record.extent.offset.get()), || {
+            let page = record.extent.parse(&*self.blob, "timeline page", TimelinePage::parse)?;
+            let size = page.bytes.len() + size_of_val(&*page.timelines);
+            Ok((Arc::new(page), size))
+        })
+    }
+
+    /// Fills `out` with a slice of a timeline. `referrer` is the offset to blame if there is no such slice.
+    pub(super) fn read_times(&self, level: SimdLevel, slice: Slice, referrer: u64, out: &mut [i64]) -> Result<()> {
+        let missing = || Fault::Invalid("reference to a timeline").in_file(self.blob.path(), referrer);
+        let key = (self.serial, slice.timeline);
+        let times = match self.caches.timelines.get(key) {
+            Some(times) => times,
+            None => {
+                let record = self.timeline_record(slice.timeline).ok_or_else(missing)?;
+                let page = self.timeline_page(record)?;
+                let position = slice.timeline.wrapping_sub(record.first_timeline.get());
+                let timeline = page.timelines.get(position as usize).ok_or_else(missing)?;
+                let decode = |times: &mut [i64]| {
+                    let mut cursor = Cursor::new(&page.bytes[timeline.encoded.start..]);
+                    let outcome = ints::decode(level, &mut cursor, bytemuck::cast_slice_mut(times));
+                    outcome.map_err(|damage| record.extent.locate(&*self.blob, damage))
+                };
+                // Many timelines serve one series only, so a timeline is cached from its second use.
+                if !timeline.was_read.swap(true, Ordering::Relaxed) && (slice.start, out.len()) == (0, timeline.samples)
+                {
+                    return decode(out);
+                }
+                self.caches.timelines.get_or_load(key, || {
+                    let mut times: Arc<[i64]> = std::iter::repeat_n(0, timeline.samples).collect();
+                    decode(Arc::make_mut(&mut times))?;
+                    Ok((times, timeline.samples * size_of::<i64>()))
+                })?
+            }
+        };
+        let start = slice.start as usize;
+        out.copy_from_slice(times.get(start..start + out.len()).ok_or_else(missing)?);
+        Ok(())
+    }
+}

@@ -1,0 +1,160 @@
+//! Encodes one page, choosing each chunk's coding.
+
+use foldhash::HashMap;
+use twox_hash::XxHash3_64;
+
+use super::Codec;
+use crate::SimdLevel;
+use crate::codec::words::{self, Meaning};
+use crate::codec::{Scratch, histogram, text};
+use crate::file::directory::{Coding, Directory, Entry, Slice};
+use crate::file::packed::{Effort, pack};
+use crate::gorilla::{Appender, Dialect};
+use crate::series::{Kind, Run, Span};
+use crate::simd::vectorized;
+
+/// Long enough to hide a chunk's header, short enough that a batch fills the decoder's lanes.
+const GORILLA_SAMPLES: usize = 362;
+
+/// Whether `codec` stores this run as Gorilla chunks, which hold only plain floats.
+pub(super) fn is_gorilla(codec: Codec, run: &Run<'_>) -> bool {
+    codec == Codec::Gorilla && run.kind == Kind::Float && !has_starts(run)
+}
+
+pub(super) fn has_starts(run: &Run<'_>) -> bool {
+    run.starts.iter().any(|&start| start != 0)
+}
+
+/// A finished page.
+pub(super) struct EncodedPage {
+    pub(super) directory: Vec<u8>,
+    pub(super) payload: Vec<u8>,
+    pub(super) span: Span,
+    pub(super) series: (u16, u16),
+}
+
+pub(super) struct PageBuilder<'a> {
+    level: SimdLevel,
+    directory: Directory,
+    payload: Vec<u8>,
+    span: Span,
+    /// The words of each chunk so far.
+    words: Vec<&'a [u64]>,
+    /// A chunk for each hash of words.
+    originals: HashMap<u64, usize>,
+}
+
+impl<'a> PageBuilder<'a> {
+    pub(super) fn new(level: SimdLevel) -> Self {
+        let (directory, originals) = Default::default();
+        Self { level, directory, payload: Vec::new(), span: Span::EMPTY, words: Vec::new(), originals }
+    }
+
+    pub(super) fn push_gorilla(&mut self, series: u32, run: Run<'a>) {
+        let len = run.len().div_ceil(run.len().div_ceil(GORILLA_SAMPLES));
+        for start in (0..run.len()).step_by(len) {
+            let part = run.slice(start..run.len().min(start + len));
+            let mut appender = Appender::new(Dialect::Prometheus);
+            appender
+                .extend(part.times, bytemuck::cast_slice(part.words))
+                .expect("a short Prometheus chunk takes any sample");
+            self.payload.extend(appender.finish());
+            self.push_entry(series, part, Coding::Gorilla, []);
+        }
+    }
+
+    /// Adds a chunk whose timestamps are `slices`.
+    pub(super) fn push(&mut self, series: u32, run: Run<'a>, slices: impl IntoIterator<Item = Slice>) {
+        let coding = match run.kind {
+            Kind::Text => {
+                text::encode(self.level, &run.tables.texts, run.words, &mut self.payload);
+                Coding::Values
+            }
+            Kind::Histogram => {
+                histogram::encode(self.level, &run.tables.histograms, run.words, &mut self.payload);
+                Coding::Values
+            }
+            _ => self.encode_numbers(run),
+        };
+        if has_starts(&run) {
+            let starts = Scratch::collect(run.len(), (0..run.len()).map(|index| run.start(index) as u64));
+            words::encode(self.level, Meaning::Integers, &starts, &mut self.payload);
+        }
+        self.push_entry(series, run, coding, slices);
+    }
+
+    fn push_entry(&mut self, series: u32, run: Run<'a>, coding: Coding, slices: impl IntoIterator<Item = Slice>) {
+        let directory = &mut self.directory;
+        let first_slice = directory.slices.len() as u32;
+        directory.slices.extend(slices);
+        let is_stale = |&word: &u64| run.tables.is_stale(run.kind, word);
+        directory.entries.push(Entry {
+            series,
+            kind: run.kind,
+            coding,
+            has_starts: has_starts(&run),
+            has_stale: vectorized!(self.level, _ => run.words.iter().fold(false, |any, word| any | is_stale(word))),
+            samples: run.len() as u32,
+            slices: first_slice..directory.slices.len() as u32,
+            payload: directory.entries.last().map_or(0, |last| last.payload.end)..self.payload.len() as u32,
+            depth: coding.base().map_or(0, |base| directory.entries[base].depth + 1),
+        });
+        self.words.push(run.words);
+        self.span = self.span.union(Span::of_sorted(run.times));
+    }
+
+    fn encode_numbers(&mut self, run: Run<'a>) -> Coding {
+        let level = self.level;
+        let changes = words::count_changes(level, run.words);
+        if changes == 0 {
+            return Coding::Constant(run.words[0]);
+        }
+        let position = self.words.len();
+        let original = *self.originals.entry(XxHash3_64::oneshot(bytemuck::cast_slice(run.words))).or_insert(position);
+        if self.words.get(original) == Some(&run.words) && self.directory.entries[original].can_be_base() {
+            return Coding::Copy(original as u32);
+        }
+        let start = self.payload.len();
+        let meaning = if run.kind == Kind::Float { Meaning::Floats } else { Meaning::Integers };
+        words::encode(level, meaning, run.words, &mut self.payload);
+        let middle = self.payload.len();
+
+        let mut differences = Scratch::new(run.len());
+        if meaning == Meaning::Floats
+            && let Some(base) = self.neighbour(run)
+            && words::difference::subtract(level, run.words, self.words[base], &mut differences)
+        {
+            words::encode(level, meaning, &differences, &mut self.payload);
+            if self.payload.len() - middle + 1 < middle - start {
+                self.payload.drain(start..middle);
+                return Coding::Difference(base as u32);
+            }
+            self.payload.truncate(middle);
+        }
+        Coding::Values
+    }
+
+    /// The chunk to try subtracting from `run`.
+    fn neighbour(&self, run: Run<'a>) -> Option<usize> {
+        let entries = &self.directory.entries;
+        let previous = entries.len().checked_sub(1)?;
+        let base = match entries[previous].coding {
+            Coding::Copy(original) => original as usize,
+            Coding::Constant(_) => return None,
+            _ => previous,
+        };
+        (entries[base].can_be_base() && entries[base].samples as usize == run.len()).then_some(base)
+    }
+
+    pub(super) fn finish(self) -> EncodedPage {
+        let entries = &self.directory.entries;
+        let series = |entry: Option<&Entry>| entry.map_or(0, |entry| entry.series as u16);
+        let is_gorilla = entries.iter().any(|entry| entry.coding == Coding::Gorilla);
+        EncodedPage {
+            directory: pack(&self.directory.to_bytes(), Effort::Thorough),
+            payload: pack(&self.payload, if is_gorilla { Effort::None } else { Effort::Quick }),
+            span: self.span,
+            series: (series(entries.first()), series(entries.last())),
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! A folder of archives that keeps growing.
+
+/// Why it failed.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {}

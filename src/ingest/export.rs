@@ -1,0 +1,1 @@
+//! Writes what a plan selects as Prometheus blocks.

@@ -1,0 +1,32 @@
+//! Sources to one archive.
+
+use std::collections::BTreeSet;
+use std::io::Write;
+
+use crate::scan::{Needs, Plan};
+use crate::{Result, WriteOptions, Writer};
+
+/// Writes what `plan` selects to `out` as an archive, stale markers included, in the dataset's time unit.
+///
+/// It streams: a series is joined across all sources into long chunks, within `options.memory`.
+/// `progress` gets each further count of samples.
+pub fn pack<W: Write>(plan: &Plan, out: W, options: WriteOptions, mut progress: impl FnMut(u64)) -> Result<W> {
+    let mut plan = plan.clone();
+    plan.keeps_stale = true;
+    let dataset = &plan.dataset;
+    let mut writer = Writer::new(out, WriteOptions { unit: dataset.unit(), ..options })?;
+    for decoded in plan.map_tasks(|task| task.decode(Needs::ALL)) {
+        let decoded = decoded?;
+        decoded
+            .runs()
+            .try_for_each(|(labels, from_prometheus, run)| writer.write_from(labels, from_prometheus, run))?;
+        progress(decoded.len() as u64);
+    }
+    dataset.metadata()?.into_iter().for_each(|(family, metadata)| writer.describe(family, metadata));
+    if plan.is_whole() {
+        writer.set_blocks(
+            dataset.sources().flat_map(|source| source.info().blocks.iter().copied()).collect::<BTreeSet<_>>(),
+        );
+    }
+    writer.finish()
+}

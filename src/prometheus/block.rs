@@ -1,0 +1,109 @@
+//! One block, as a [`Source`].
+
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use super::cursor::BlockCursor;
+use super::index::Index;
+use super::meta::Meta;
+use super::segment::Segment;
+use super::tombstones::{self, Tombstones};
+use crate::series::{Kinds, Selection, SeriesCursor, Source, SourceInfo, Span};
+use crate::storage::{Blob, Entry, Storage};
+use crate::{Damage, Error, Result, TimeUnit};
+
+pub(super) struct Block {
+    info: SourceInfo,
+    meta: Meta,
+    index_blob: Arc<dyn Blob>,
+    /// Parsed on first use, so that a block outside the wanted times costs almost nothing.
+    index: OnceLock<Index>,
+    kinds: OnceLock<Kinds>,
+    pub(super) segments: Vec<Arc<Segment>>,
+    pub(super) tombstones: Tombstones,
+}
+
+impl Block {
+    /// Opens every file at once, since a running server may delete the block at any time.
+    pub(super) fn open(storage: &dyn Storage, path: &Path, entries: &[Entry], origin: &Path) -> Result<Self> {
+        let meta = Meta::read(storage, path)?;
+        let has = |name| entries.iter().find(|entry| entry.name() == name);
+        let mut segments = Vec::new();
+        if let Some(folder) = has("chunks") {
+            let is_segment =
+                |entry: &&Entry| !entry.name().is_empty() && entry.name().bytes().all(|byte| byte.is_ascii_digit());
+            for entry in storage.list(&folder.path)?.unwrap_or_default().iter().filter(is_segment) {
+                segments.push(Arc::new(Segment::open(storage.open(&entry.path)?)?));
+            }
+        }
+        let tombstones = match has(tombstones::FILE_NAME) {
+            Some(entry) => {
+                Tombstones::parse(&storage.read(&entry.path)?).map_err(|damage| damage.in_file(&entry.path, 0))?
+            }
+            None => Tombstones::default(),
+        };
+        let info = SourceInfo {
+            path: path.to_owned(),
+            origin: origin.to_owned(),
+            unit: TimeUnit::Millisecond,
+            // The end is exclusive, but Prometheus 2.0 wrote samples right at it.
+            span: Span { min: meta.min_time, max: meta.max_time },
+            samples: meta.stats.num_samples,
+            chunks_in_order: false,
+            blocks: ulid::Ulid::from_string(&meta.ulid).map(u128::from).into_iter().collect(),
+        };
+        let index_blob = storage.open(&path.join("index"))?;
+        Ok(Self { info, meta, index_blob, index: OnceLock::new(), kinds: OnceLock::new(), segments, tombstones })
+    }
+
+    pub(super) fn index(&self) -> Result<&Index> {
+        if let Some(index) = self.index.get() {
+            return Ok(index);
+        }
+        let bytes = self.index_blob.read(0, self.index_blob.size())?;
+        let index = Index::parse(bytes, self.meta.version == 2).map_err(|damage| self.in_index(damage))?;
+        Ok(self.index.get_or_init(|| index))
+    }
+
+    pub(super) fn in_index(&self, damage: Damage) -> Error {
+        damage.in_file(self.index_blob.path(), 0)
+    }
+}
+
+impl Source for Block {
+    fn info(&self) -> &SourceInfo {
+        &self.info
+    }
+
+    fn kinds(&self) -> Result<Kinds> {
+        if let Some(&kinds) = self.kinds.get() {
+            return Ok(kinds);
+        }
+        let kinds = self
+            .segments
+            .iter()
+            .try_fold(Kinds::default(), |kinds, segment| Ok::<_, Error>(kinds | segment.kinds()?))?;
+        Ok(*self.kinds.get_or_init(|| kinds))
+    }
+
+    fn label_names(&self) -> Result<Vec<Box<[u8]>>> {
+        Ok(self.index()?.label_names().filter(|name| !name.is_empty()).map(Box::from).collect())
+    }
+
+    fn parts(&self) -> Result<Vec<(&'static str, u64)>> {
+        let chunks = self.segments.iter().map(|segment| segment.size()).sum();
+        Ok(vec![("block index", self.index_blob.size()), ("block chunks", chunks)])
+    }
+
+    fn verify(&self) -> Result<()> {
+        let index = self.index()?;
+        let check_lists =
+            |name| index.postings(name)?.iter().try_for_each(|posting| index.series_ids(posting.list).map(drop));
+        index.label_names().try_for_each(check_lists).map_err(|damage| self.in_index(damage))?;
+        self.segments.iter().try_for_each(|segment| segment.verify())
+    }
+
+    fn cursor(self: Arc<Self>, selection: &Selection) -> Result<Box<dyn SeriesCursor>> {
+        Ok(Box::new(BlockCursor::new(self, selection)?))
+    }
+}

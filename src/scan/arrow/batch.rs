@@ -1,0 +1,163 @@
+//! Turns a task into a batch. Times and values are decoded into the very buffer that Arrow then holds.
+
+use std::sync::Arc;
+
+use arrow_array::types::{
+    Int64Type, TimestampMicrosecondType, TimestampMillisecondType, TimestampNanosecondType, UInt64Type,
+};
+use arrow_array::{ArrayRef, BooleanArray, Float64Array, PrimitiveArray, RecordBatch, RecordBatchOptions, StringArray};
+use arrow_buffer::{BooleanBuffer, NullBuffer, ScalarBuffer};
+use arrow_schema::{ArrowError, Schema, SchemaRef};
+
+use super::{Column, dictionaries, histogram};
+use crate::scan::{Dataset, Decoded, Needs, Task, buffers};
+use crate::series::{Extras, Kind, Kinds};
+use crate::{Error, Result, TimeUnit};
+
+/// The columns of a scan's batches.
+#[derive(Debug, Clone)]
+pub struct BatchLayout {
+    columns: Arc<[Column]>,
+    schema: SchemaRef,
+    unit: TimeUnit,
+}
+
+impl BatchLayout {
+    /// These columns, for a dataset that counts time in `unit`.
+    pub fn new(columns: Vec<Column>, unit: TimeUnit) -> Self {
+        let schema = Schema::new(columns.iter().map(|column| column.field(unit)).collect::<Vec<_>>());
+        Self { columns: columns.into(), schema: schema.into(), unit }
+    }
+
+    /// The default columns.
+    pub fn for_kinds(kinds: Kinds, unit: TimeUnit) -> Self {
+        Self::new(Column::defaults(kinds), unit)
+    }
+
+    /// The named columns. Naming a label that no series has is an error.
+    pub fn named(dataset: &Dataset, names: &[impl AsRef<str>]) -> Result<Self> {
+        let mut known = Column::defaults(Kinds::ALL);
+        if names.iter().any(|name| matches!(Column::named(name.as_ref()), Column::Label(_))) {
+            known.extend(dataset.label_names()?.into_iter().map(Column::Label));
+        }
+        let known_names: Vec<_> = known.iter().map(Column::name).collect();
+        let find = |name: &str| match known_names.iter().position(|known| known == name) {
+            Some(position) => Ok(known[position].clone()),
+            None => Err(Error::UnknownColumn { name: name.to_owned(), known: known_names.join(", ") }),
+        };
+        Ok(Self::new(names.iter().map(|name| find(name.as_ref())).collect::<Result<_>>()?, dataset.unit()))
+    }
+
+    /// The columns, in order.
+    pub fn columns(&self) -> &[Column] {
+        &self.columns
+    }
+
+    /// The schema of every batch.
+    pub fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    /// Decodes a task. The batch may have no rows.
+    pub fn batch(&self, task: Task) -> Result<RecordBatch> {
+        let level = task.plan.level;
+        let has = |column| self.columns.contains(&column);
+        let is_of_values = |column: &Column| !matches!(column, Column::Series | Column::Timestamp | Column::Label(_));
+        let decoded =
+            task.decode(Needs { times: has(Column::Timestamp), values: self.columns.iter().any(is_of_values) })?;
+        let len = decoded.len();
+        let Decoded { series, segments, mut buffer, extras, .. } = decoded;
+        let series: Vec<_> = segments.iter().map(|segment| (series.get(segment.series), segment.rows.len())).collect();
+        buffer.fit(len)?;
+        let (_, words, keys) = buffer.columns_mut();
+        let words = &mut words[..len];
+
+        let mut arrays = dictionaries::labels(level, &self.columns, &series)?;
+        for (array, column) in arrays.iter_mut().zip(&*self.columns) {
+            match column {
+                Column::Exact(kind) => *array = Some(exact_column(*kind, words, &extras)?),
+                Column::StartTimestamp => *array = Some(self.start_column(len, &extras)?),
+                Column::Series => dictionaries::fill_keys(level, keys, &series, |position| position),
+                _ => {}
+            }
+        }
+        let value_nulls = if has(Column::Value) { convert_to_floats(words, &extras) } else { None };
+        let (times, values, keys) = buffer.freeze(len);
+        let finish = |(array, column): (Option<ArrayRef>, &Column)| match (array, column) {
+            (Some(array), _) => Ok(array),
+            (None, Column::Series) => dictionaries::series_column(&series, keys.clone()),
+            (None, Column::Timestamp) => Ok(self.time_column(times.clone(), None)),
+            (None, _) => Ok(Arc::new(Float64Array::new(values.clone(), value_nulls.clone())) as ArrayRef),
+        };
+        let arrays = arrays.into_iter().zip(&*self.columns).map(finish).collect::<Result<_>>()?;
+        Ok(RecordBatch::try_new_with_options(
+            self.schema(),
+            arrays,
+            &RecordBatchOptions::new().with_row_count(Some(len)),
+        )?)
+    }
+
+    /// Timestamps as an array of this layout's type.
+    pub fn time_column(&self, times: ScalarBuffer<i64>, nulls: Option<NullBuffer>) -> ArrayRef {
+        match self.unit {
+            TimeUnit::Millisecond => {
+                Arc::new(PrimitiveArray::<TimestampMillisecondType>::new(times, nulls).with_timezone("UTC"))
+            }
+            TimeUnit::Microsecond => {
+                Arc::new(PrimitiveArray::<TimestampMicrosecondType>::new(times, nulls).with_timezone("UTC"))
+            }
+            TimeUnit::Nanosecond => {
+                Arc::new(PrimitiveArray::<TimestampNanosecondType>::new(times, nulls).with_timezone("UTC"))
+            }
+        }
+    }
+
+    fn start_column(&self, len: usize, extras: &Extras) -> Result<ArrayRef> {
+        let starts = buffers::column(len, |out| {
+            let (listed, rest) = out.split_at_mut(extras.starts.len());
+            listed.copy_from_slice(&extras.starts);
+            rest.fill(0);
+        })?;
+        let nulls = valid_where(len, &extras.starts, |start| start != 0);
+        Ok(self.time_column(starts, nulls))
+    }
+}
+
+/// Validity from a column that ends where only defaults would follow.
+fn valid_where<T: Copy + Default>(len: usize, column: &[T], is_valid: impl Fn(T) -> bool) -> Option<NullBuffer> {
+    if column.is_empty() {
+        return (!is_valid(T::default())).then(|| NullBuffer::new_null(len));
+    }
+    let valid = BooleanBuffer::collect_bool(len, |row| is_valid(column.get(row).copied().unwrap_or_default()));
+    Some(NullBuffer::new(valid)).filter(|nulls| nulls.null_count() > 0)
+}
+
+/// Rewrites each word as the bits of a double, and returns which rows have none.
+fn convert_to_floats(words: &mut [u64], extras: &Extras) -> Option<NullBuffer> {
+    for (word, kind) in words.iter_mut().zip(&extras.kinds) {
+        *word = kind.to_f64(*word).unwrap_or(0.0).to_bits();
+    }
+    valid_where(words.len(), &extras.kinds, |kind| kind.to_f64(0).is_some())
+}
+
+fn exact_column(kind: Kind, words: &[u64], extras: &Extras) -> Result<ArrayRef> {
+    let nulls = || valid_where(words.len(), &extras.kinds, |found| found == kind);
+    let copy =
+        || buffers::column(words.len(), |out: &mut [u64]| out.copy_from_slice(words)).map(ScalarBuffer::into_inner);
+    let indexes = words.iter().enumerate().map(|(row, &word)| (extras.kind(row) == kind).then_some(word as usize));
+    Ok(match kind {
+        Kind::Float => Arc::new(Float64Array::new(copy()?.into(), nulls())),
+        Kind::Int => Arc::new(PrimitiveArray::<Int64Type>::new(copy()?.into(), nulls())),
+        Kind::Uint => Arc::new(PrimitiveArray::<UInt64Type>::new(copy()?.into(), nulls())),
+        Kind::Bool => {
+            Arc::new(BooleanArray::new(BooleanBuffer::collect_bool(words.len(), |row| words[row] != 0), nulls()))
+        }
+        Kind::Text => {
+            let texts = indexes.map(|index| Some(&*extras.texts[index?]));
+            let bytes: usize = texts.clone().flatten().map(str::len).sum();
+            i32::try_from(bytes).map_err(|_| ArrowError::OffsetOverflowError(bytes))?;
+            Arc::new(texts.collect::<StringArray>())
+        }
+        Kind::Histogram => histogram::array(indexes.map(|index| Some(&extras.histograms[index?])))?,
+    })
+}

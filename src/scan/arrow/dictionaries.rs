@@ -1,0 +1,119 @@
+//! The `series` and label columns. Text is built once a series, and each row only repeats a key.
+
+use std::sync::Arc;
+
+use arrow_array::builder::StringBuilder;
+use arrow_array::types::Int32Type;
+use arrow_array::{ArrayRef, DictionaryArray, Int32Array, StringArray};
+use arrow_buffer::{NullBufferBuilder, OffsetBuffer, ScalarBuffer};
+use foldhash::HashMap;
+
+use super::Column;
+use crate::codec::words::fill;
+use crate::scan::buffers;
+use crate::series::{LabelsRef, label_text, unescape};
+use crate::{Result, SimdLevel};
+
+/// The `series` and label columns among `columns`, for series that each fill the given number of rows.
+///
+/// Other columns give `None`. The series must differ from each other.
+pub fn label_columns(columns: &[Column], series: &[(LabelsRef<'_>, usize)]) -> Result<Vec<Option<ArrayRef>>> {
+    let level = SimdLevel::default();
+    let mut arrays = labels(level, columns, series)?;
+    for (array, _) in arrays.iter_mut().zip(columns).filter(|(_, column)| **column == Column::Series) {
+        let keys = buffers::column(row_count(series), |keys| fill_keys(level, keys, series, |position| position))?;
+        *array = Some(series_column(series, keys)?);
+    }
+    Ok(arrays)
+}
+
+fn row_count(series: &[(LabelsRef<'_>, usize)]) -> usize {
+    series.iter().map(|(_, rows)| rows).sum()
+}
+
+/// Gives each series' rows the key for its position.
+pub(super) fn fill_keys(
+    level: SimdLevel,
+    mut keys: &mut [i32],
+    series: &[(LabelsRef<'_>, usize)],
+    key: impl Fn(usize) -> usize,
+) {
+    for (position, &(_, rows)) in series.iter().enumerate() {
+        fill(level, keys.split_off_mut(..rows).unwrap_or_default(), key(position) as i32);
+    }
+}
+
+/// `keys` come from [`fill_keys`] with each series' own position.
+pub(super) fn series_column(series: &[(LabelsRef<'_>, usize)], keys: ScalarBuffer<i32>) -> Result<ArrayRef> {
+    let mut text = Vec::with_capacity(series.iter().map(|(labels, _)| labels.key().len() * 5 / 4 + 8).sum());
+    let write = |(labels, _): &(LabelsRef<'_>, usize)| {
+        let start = text.len();
+        labels.write_text(&mut text);
+        text.len() - start
+    };
+    let offsets = OffsetBuffer::from_lengths(series.iter().map(write));
+    let values = StringArray::try_new(offsets, text.into(), None)?;
+    // SAFETY: every key is the position of one of `series`, and `values` has an entry for each of those.
+    Ok(Arc::new(unsafe { DictionaryArray::<Int32Type>::new_unchecked(Int32Array::new(keys, None), Arc::new(values)) }))
+}
+
+/// The label columns among `columns`.
+pub(super) fn labels(
+    level: SimdLevel,
+    columns: &[Column],
+    series: &[(LabelsRef<'_>, usize)],
+) -> Result<Vec<Option<ArrayRef>>> {
+    // For each label, the series that have it and their values.
+    let mut by_name = HashMap::<&[u8], Vec<(usize, &[u8])>>::default();
+    by_name.extend(
+        columns
+            .iter()
+            .filter_map(|column| if let Column::Label(name) = column { Some((&**name, Vec::new())) } else { None }),
+    );
+    if by_name.is_empty() {
+        return Ok(vec![None; columns.len()]);
+    }
+    for (position, (labels, _)) in series.iter().enumerate() {
+        for (name, value) in labels.fields() {
+            if let Some(values) = by_name.get_mut(&*unescape(name)) {
+                values.push((position, value));
+            }
+        }
+    }
+    // Most labels are absent from any one batch, and those columns are all alike.
+    let mut absent = None;
+    let array = |column: &Column| match column {
+        Column::Label(name) if !by_name[&**name].is_empty() => label_column(level, &by_name[&**name], series).map(Some),
+        Column::Label(_) if absent.is_some() => Ok(absent.clone()),
+        Column::Label(_) => Ok(Some(absent.insert(label_column(level, &[], series)?).clone())),
+        _ => Ok(None),
+    };
+    columns.iter().map(array).collect()
+}
+
+fn label_column(level: SimdLevel, present: &[(usize, &[u8])], series: &[(LabelsRef<'_>, usize)]) -> Result<ArrayRef> {
+    let (mut places, mut values) = (HashMap::default(), StringBuilder::new());
+    let mut keys = vec![None; series.len()];
+    let mut last = None;
+    for &(position, value) in present {
+        if last.is_none_or(|(before, _)| before != value) {
+            // Different bytes can show as the same text, and a dictionary must not repeat an entry.
+            let fresh = places.len();
+            let key = places.entry(label_text(&unescape(value)).into_owned()).or_insert_with_key(|text: &String| {
+                values.append_value(text);
+                fresh
+            });
+            last = Some((value, *key));
+        }
+        keys[position] = last.map(|(_, key)| key);
+    }
+    let rows = row_count(series);
+    let mut nulls = NullBufferBuilder::new(rows);
+    for (key, &(_, rows)) in keys.iter().zip(series) {
+        if key.is_some() { nulls.append_n_non_nulls(rows) } else { nulls.append_n_nulls(rows) }
+    }
+    let row_keys = buffers::column(rows, |out| fill_keys(level, out, series, |position| keys[position].unwrap_or(0)))?;
+    let row_keys = Int32Array::new(row_keys, nulls.finish());
+    // SAFETY: every key that is not null was the length of `values` just before an entry was added to it.
+    Ok(Arc::new(unsafe { DictionaryArray::<Int32Type>::new_unchecked(row_keys, Arc::new(values.finish())) }))
+}

@@ -1,0 +1,177 @@
+//! Several sources, read as one.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::discover::Discovery;
+use super::relabel::{Relabeled, origin_names};
+use super::{Needs, Plan};
+use crate::series::{Kinds, MetricMetadata, Source, Span, Tally};
+use crate::storage::{MappedFiles, Storage};
+use crate::{Error, Result, TimeUnit};
+
+/// How to find sources and combine them.
+#[derive(Clone)]
+pub struct OpenOptions {
+    /// Where paths lead. Local files, mapped, by default.
+    pub storage: Arc<dyn Storage>,
+    /// Gives every series this label, with the name of its file or folder as the value.
+    pub source_label: Option<String>,
+    /// Joins series of different origins even where they overlap in time and disagree.
+    pub merge: bool,
+    /// How to read Prometheus, Thanos and Mimir directories.
+    pub prometheus: crate::prometheus::Options,
+    /// Counts what opening and scanning leave out.
+    pub tally: Tally,
+}
+
+impl Default for OpenOptions {
+    fn default() -> Self {
+        Self {
+            storage: Arc::new(MappedFiles),
+            source_label: None,
+            merge: false,
+            prometheus: Default::default(),
+            tally: Tally::default(),
+        }
+    }
+}
+
+/// Open sources. Clones are cheap, and share mappings and caches.
+#[derive(Clone)]
+pub struct Dataset(Arc<Inner>);
+
+struct Inner {
+    members: Vec<Member>,
+    unit: TimeUnit,
+    merge: bool,
+    tally: Tally,
+}
+
+pub(super) struct Member {
+    pub(super) source: Arc<dyn Source>,
+    /// Turns its timestamps into the dataset's unit.
+    pub(super) scale: i64,
+    /// The position of the first member with the same origin.
+    pub(super) origin: usize,
+}
+
+impl Member {
+    pub(super) fn scaled(&self, span: Span) -> Span {
+        Span { min: span.min.saturating_mul(self.scale), max: span.max.saturating_mul(self.scale) }
+    }
+}
+
+impl Dataset {
+    /// Opens archives, Prometheus blocks, data directories and folders of these.
+    pub fn open<P: AsRef<Path>>(paths: impl IntoIterator<Item = P>) -> Result<Self> {
+        Self::open_with(paths, &OpenOptions::default())
+    }
+
+    /// As [`open`](Self::open), with options.
+    pub fn open_with<P: AsRef<Path>>(paths: impl IntoIterator<Item = P>, options: &OpenOptions) -> Result<Self> {
+        let mut discovery = Discovery::new(options);
+        paths.into_iter().try_for_each(|path| discovery.add(path.as_ref()))?;
+        Self::from_sources(discovery.sources, options)
+    }
+
+    /// Combines sources that are already open.
+    pub fn from_sources(sources: Vec<Arc<dyn Source>>, options: &OpenOptions) -> Result<Self> {
+        let unit = sources.iter().map(|source| source.info().unit).max().unwrap_or_default();
+        let names = options.source_label.as_ref().map(|label| (label, origin_names(&sources)));
+        let mut origins = BTreeMap::new();
+        let mut members = Vec::new();
+        for (position, source) in sources.iter().enumerate() {
+            let info = source.info();
+            let scale = info.unit.nanos() / unit.nanos();
+            if !info.span.is_empty() && info.span.min.checked_mul(scale).and(info.span.max.checked_mul(scale)).is_none()
+            {
+                return Err(Error::TimeOverflow { path: info.path.clone(), unit });
+            }
+            let source = match &names {
+                Some((label, names)) => Relabeled::adding(source.clone(), label, &names[position]),
+                None => source.clone(),
+            };
+            members.push(Member { source, scale, origin: *origins.entry(&info.origin).or_insert(position) });
+        }
+        Ok(Self(Arc::new(Inner { members, unit, merge: options.merge, tally: options.tally.clone() })))
+    }
+
+    pub(super) fn members(&self) -> &[Member] {
+        &self.0.members
+    }
+
+    pub(super) fn merges_origins(&self) -> bool {
+        self.0.merge
+    }
+
+    /// The sources, in the order found.
+    pub fn sources(&self) -> impl ExactSizeIterator<Item = &Arc<dyn Source>> {
+        self.members().iter().map(|member| &member.source)
+    }
+
+    /// The finest unit among the sources, in which every scan counts time.
+    pub fn unit(&self) -> TimeUnit {
+        self.0.unit
+    }
+
+    /// What has been left out so far, by opening and by every scan.
+    pub fn tally(&self) -> &Tally {
+        &self.0.tally
+    }
+
+    /// Covers every sample.
+    pub fn span(&self) -> Span {
+        self.members().iter().map(|member| member.scaled(member.source.info().span)).fold(Span::EMPTY, Span::union)
+    }
+
+    /// Samples as stored, before any are merged or left out: a guide for progress bars.
+    pub fn stored_samples(&self) -> u64 {
+        self.sources().map(|source| source.info().samples).fold(0, u64::saturating_add)
+    }
+
+    /// The kinds of sample present. For Prometheus blocks this takes a pass over chunk headers, once.
+    pub fn kinds(&self) -> Result<Kinds> {
+        Ok(self.each(|member| member.source.kinds())?.into_iter().fold(Kinds::default(), |all, kinds| all | kinds))
+    }
+
+    /// Every label name in use.
+    pub fn label_names(&self) -> Result<BTreeSet<Box<[u8]>>> {
+        Ok(self.each(|member| member.source.label_names())?.into_iter().flatten().collect())
+    }
+
+    /// Type, unit and help by metric family, where known.
+    pub fn metadata(&self) -> Result<BTreeMap<String, MetricMetadata>> {
+        Ok(self.each(|member| member.source.metadata())?.into_iter().flatten().collect())
+    }
+
+    /// Checks every checksum and decodes every chunk. Calls `progress` with each further count of samples.
+    pub fn verify(&self, mut progress: impl FnMut(u64)) -> Result<()> {
+        for source in self.sources() {
+            source.verify()?;
+            let mut plan = Plan::new(Self::from_sources(vec![source.clone()], &OpenOptions::default())?);
+            plan.keeps_stale = true;
+            let count =
+                |task: super::Task| task.for_each_run(Needs::ALL, |_, _| ()).map(|()| task.stored_samples() as u64);
+            plan.map_tasks(count).try_for_each(|samples| samples.map(&mut progress))?;
+        }
+        Ok(())
+    }
+
+    /// Calls `work` for each member, in parallel if they are many. The first member's error wins.
+    pub(super) fn each<T: Send>(&self, work: impl Fn(&Member) -> Result<T> + Sync) -> Result<Vec<T>> {
+        if self.members().len() < 8 || rayon::current_num_threads() == 1 {
+            return self.members().iter().map(work).collect();
+        }
+        self.members().par_iter().map(&work).collect::<Vec<_>>().into_iter().collect()
+    }
+}
+
+impl std::fmt::Debug for Dataset {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_list().entries(self.sources().map(|source| &source.info().path)).finish()
+    }
+}

@@ -1,0 +1,30 @@
+//! The one path from sources to samples.
+//!
+//! ```text
+//! Dataset -> Plan -> series merged across sources -> Tasks -> runs of a series -> Arrow batches
+//! ```
+//! Most callers need only [`ReaderBuilder`]. Engines that schedule their own work take its [`Plan`].
+
+mod arrow;
+mod buffers;
+mod builder;
+mod dataset;
+mod decode;
+mod discover;
+mod inventory;
+mod overlap;
+mod pipeline;
+mod plan;
+mod planner;
+mod relabel;
+mod series_merge;
+mod task;
+
+pub use arrow::{BatchLayout, Column, RESERVED_NAMES, label_columns};
+pub use builder::{Reader, ReaderBuilder};
+pub use dataset::{Dataset, OpenOptions};
+pub use inventory::{Inventory, SeriesSummary, Usage};
+pub use pipeline::InOrder;
+pub use plan::{Plan, SeriesFilter, Split};
+pub use planner::Tasks;
+pub use task::{Decoded, Needs, Stretch, Task};

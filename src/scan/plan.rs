@@ -1,0 +1,105 @@
+//! What a scan is to read, before anything is read.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::pipeline::InOrder;
+use super::series_merge::SeriesMerge;
+use super::{Dataset, Task, Tasks};
+use crate::series::{Labels, Selector, SeriesList, Span};
+use crate::{Result, SimdLevel, Time};
+
+/// Says of each series in a list whether to keep it.
+pub type SeriesFilter = Arc<dyn Fn(&SeriesList) -> Result<Vec<bool>> + Send + Sync>;
+
+/// A range of series, in label order. The text of its bounds parses back, so it can run anywhere.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Split {
+    /// The first series, if there is a lower bound.
+    pub start: Option<Labels>,
+    /// The first series left out, if there is an upper bound.
+    pub end: Option<Labels>,
+}
+
+/// A dataset and the part of it to read.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Plan {
+    /// The sources.
+    pub dataset: Dataset,
+    /// A series is read if it matches any of these, or if there are none.
+    pub selectors: Vec<Selector>,
+    /// A further condition on series, for what selectors cannot say.
+    pub filter: Option<SeriesFilter>,
+    /// Only series in this range are read.
+    pub split: Split,
+    /// Only samples in this range are read.
+    pub time_range: Range<Time>,
+    /// Whether stale markers come out like other samples.
+    pub keeps_stale: bool,
+    /// The instructions to decode with.
+    pub level: SimdLevel,
+}
+
+impl Plan {
+    /// Reads everything but stale markers.
+    pub fn new(dataset: Dataset) -> Self {
+        let (selectors, filter, split, level) = Default::default();
+        Self { dataset, selectors, filter, split, time_range: Time::MIN..Time::MAX, keeps_stale: false, level }
+    }
+
+    /// The time range, in the dataset's unit.
+    pub fn span(&self) -> Span {
+        Span::of(&self.time_range, self.dataset.unit())
+    }
+
+    /// Whether it reads every series at every time.
+    pub fn is_whole(&self) -> bool {
+        self.selectors.is_empty() && self.filter.is_none() && self.split == Split::default() && self.span() == Span::ALL
+    }
+
+    /// The work, in series order, to be run on any threads.
+    pub fn tasks(&self) -> Result<Tasks> {
+        Tasks::new(self.clone())
+    }
+
+    /// Runs `work` on each task on the current rayon pool, and yields the results in order.
+    /// Only a few tasks run ahead of the consumer.
+    pub fn map_tasks<T: Send + 'static>(&self, work: impl Fn(Task) -> Result<T> + Send + Sync + 'static) -> InOrder<T> {
+        InOrder::new(self.tasks(), work)
+    }
+
+    /// Cuts the plan into at most `count` ranges that hold about as many series each.
+    pub fn splits(&self, count: usize) -> Result<Vec<Split>> {
+        // An even sample of the series: whenever it grows too large, every other one is dropped.
+        let (mut sample, mut stride, mut seen) = (Vec::new(), 1, 0);
+        let mut merge = SeriesMerge::new(self)?;
+        while count > 1
+            && let Some(labels) = merge.next_series()?
+        {
+            if seen % stride == 0 {
+                sample.push(labels.to_owned());
+            }
+            seen += 1;
+            if sample.len() == count.saturating_mul(32) {
+                sample = sample.into_iter().step_by(2).collect();
+                stride *= 2;
+            }
+        }
+        let count = count.min(sample.len());
+        let cuts = || (1..count).map(|cut| Some(sample[cut * sample.len() / count].clone()));
+        let starts = [self.split.start.clone()].into_iter().chain(cuts());
+        Ok(starts.zip(cuts().chain([self.split.end.clone()])).map(|(start, end)| Split { start, end }).collect())
+    }
+}
+
+impl std::fmt::Debug for Plan {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let mut fields = f.debug_struct("Plan");
+        fields
+            .field("dataset", &self.dataset)
+            .field("selectors", &self.selectors)
+            .field("span", &self.span())
+            .finish_non_exhaustive()
+    }
+}

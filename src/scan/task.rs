@@ -1,0 +1,229 @@
+//! A unit of work: the chunks of some consecutive series, about a batch's worth.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::Plan;
+use super::buffers::RowBuffer;
+use super::decode::{Segment, decode_step};
+use crate::Result;
+use crate::series::{Chunk, Extras, LabelsRef, RowsMut, Run, SeriesList};
+
+/// The rows of a batch: at 20 bytes each, they fill one huge page.
+pub(super) const TASK_ROWS: usize = (2 << 20) / 20 - 64;
+/// Rows decoded at a time, so that trimming and merging find them still in the CPU's cache.
+pub(super) const STEP_ROWS: usize = 24 << 10;
+
+/// A chunk, and where it came from.
+#[derive(Clone)]
+pub(super) struct Placed {
+    pub(super) chunk: Chunk,
+    /// The source's position in the dataset.
+    pub(super) member: u32,
+    /// Tells apart the listings that were joined into one series.
+    pub(super) holder: u32,
+}
+
+/// Consecutive chunks of one series.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Part {
+    pub(super) series: usize,
+    /// Where its chunks end among the task's.
+    pub(super) end: usize,
+    /// Whether the chunks overlap in time.
+    pub(super) merges: bool,
+}
+
+/// Which columns a caller will look at. The others may hold anything.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Needs {
+    pub times: bool,
+    pub values: bool,
+}
+
+impl Needs {
+    /// Both.
+    pub const ALL: Self = Self { times: true, values: true };
+}
+
+/// Consecutive samples of one series, as an aggregate wants them.
+#[derive(Debug, Clone, Copy)]
+pub enum Stretch<'a> {
+    /// Decoded samples.
+    Run(Run<'a>),
+    /// Samples that all have one `value`, which was never written out.
+    #[allow(missing_docs)]
+    Constant { value: f64, times: &'a [i64] },
+}
+
+/// Some consecutive series, or a stretch of a long one, ready to decode on any thread.
+pub struct Task {
+    pub(super) plan: Arc<Plan>,
+    pub(super) series: SeriesList,
+    pub(super) from_prometheus: Vec<bool>,
+    pub(super) continues: bool,
+    pub(super) parts: Vec<Part>,
+    pub(super) chunks: Vec<Placed>,
+    pub(super) rows: usize,
+}
+
+impl Task {
+    pub(super) fn new(plan: Arc<Plan>) -> Self {
+        let (series, from_prometheus, parts, chunks) = Default::default();
+        Self { plan, series, from_prometheus, continues: false, parts, chunks, rows: 0 }
+    }
+
+    pub(super) fn has_room(&self, rows: usize) -> bool {
+        self.chunks.is_empty() || self.rows + rows <= TASK_ROWS
+    }
+
+    pub(super) fn extend(&mut self, chunks: impl IntoIterator<Item = Placed>) {
+        self.chunks.extend(chunks.into_iter().inspect(|placed| self.rows += placed.chunk.samples as usize));
+    }
+
+    /// The series, in order. Some may turn out to have no samples in the time range.
+    pub fn series(&self) -> &SeriesList {
+        &self.series
+    }
+
+    /// Whether its first series began in the task before.
+    pub fn continues_previous(&self) -> bool {
+        self.continues
+    }
+
+    /// The samples in its chunks, before any are merged or left out.
+    pub fn stored_samples(&self) -> usize {
+        self.rows
+    }
+
+    /// Each chunk, with the position of its series.
+    pub fn chunks(&self) -> impl Iterator<Item = (usize, &Chunk)> {
+        (0..self.parts.len()).flat_map(move |part| {
+            self.chunks[self.chunk_range(part..part + 1)]
+                .iter()
+                .map(move |placed| (self.parts[part].series, &placed.chunk))
+        })
+    }
+
+    pub(super) fn chunk_range(&self, parts: Range<usize>) -> Range<usize> {
+        let end_of = |parts: usize| parts.checked_sub(1).map_or(0, |last| self.parts[last].end);
+        end_of(parts.start)..end_of(parts.end)
+    }
+
+    /// Ranges of parts to decode together.
+    fn steps(&self) -> impl Iterator<Item = Range<usize>> {
+        let (mut next, mut left) = (0, self.rows);
+        std::iter::from_fn(move || {
+            let (first, mut rows) = (next, 0);
+            // A small remainder would leave the decoder's lanes idle, so it joins the last step.
+            while next < self.parts.len() && (rows < STEP_ROWS || left - rows < STEP_ROWS / 2) {
+                rows += self.chunks[self.chunk_range(next..next + 1)]
+                    .iter()
+                    .map(|placed| placed.chunk.samples as usize)
+                    .sum::<usize>();
+                next += 1;
+            }
+            left -= rows;
+            (next > first).then_some(first..next)
+        })
+    }
+
+    /// Decodes the samples, calling `visit` with the position of a series and each run of it, in order.
+    ///
+    /// The runs are still in the CPU's cache, so this is the fastest way to aggregate.
+    pub fn for_each_run(&self, needs: Needs, mut visit: impl FnMut(usize, Run<'_>)) -> Result<()> {
+        let mut buffer = RowBuffer::new(self.rows)?;
+        let (times, words, _) = buffer.columns_mut();
+        let mut segments = Vec::new();
+        for parts in self.steps() {
+            let mut extras = Extras::default();
+            decode_step(self, parts, needs, &mut RowsMut { times, words, extras: &mut extras }, &mut segments)?;
+            for Segment { series, rows } in segments.drain(..) {
+                extras.runs(times, words, rows).for_each(|run| visit(series, run));
+            }
+        }
+        Ok(())
+    }
+
+    /// As [`for_each_run`](Self::for_each_run), but chunks known to be constant are not expanded.
+    pub fn for_each_stretch(&self, needs: Needs, mut visit: impl FnMut(usize, Stretch<'_>)) -> Result<()> {
+        let mut buffer = RowBuffer::new(self.rows)?;
+        let (times, words, _) = buffer.columns_mut();
+        let mut segments = Vec::new();
+        let constant = |part: usize| {
+            let chunks = &self.chunks[self.chunk_range(part..part + 1)];
+            let value = chunks.first()?.chunk.constant.filter(|_| !self.parts[part].merges)?;
+            chunks
+                .iter()
+                .all(|placed| placed.chunk.constant.map(f64::to_bits) == Some(value.to_bits()))
+                .then_some(value)
+        };
+        for mut step in self.steps() {
+            while let Some(first) = step.next() {
+                let value = constant(first);
+                while value.is_none() && !step.is_empty() && constant(step.start).is_none() {
+                    step.start += 1;
+                }
+                let (mut extras, needs) =
+                    (Extras::default(), Needs { values: needs.values && value.is_none(), ..needs });
+                decode_step(
+                    self,
+                    first..step.start,
+                    needs,
+                    &mut RowsMut { times, words, extras: &mut extras },
+                    &mut segments,
+                )?;
+                for Segment { series, rows } in segments.drain(..) {
+                    match value {
+                        Some(value) => visit(series, Stretch::Constant { value, times: &times[rows] }),
+                        None => extras.runs(times, words, rows).for_each(|run| visit(series, Stretch::Run(run))),
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Decodes the samples into columns.
+    pub fn decode(self, needs: Needs) -> Result<Decoded> {
+        let (mut buffer, mut extras, mut segments) = (RowBuffer::new(self.rows)?, Extras::default(), Vec::new());
+        let (times, words, _) = buffer.columns_mut();
+        for parts in self.steps() {
+            decode_step(&self, parts, needs, &mut RowsMut { times, words, extras: &mut extras }, &mut segments)?;
+        }
+        Ok(Decoded { series: self.series, from_prometheus: self.from_prometheus, segments, buffer, extras })
+    }
+}
+
+/// A task's samples.
+pub struct Decoded {
+    pub(super) series: SeriesList,
+    from_prometheus: Vec<bool>,
+    /// One for each series that has rows.
+    pub(super) segments: Vec<Segment>,
+    pub(super) buffer: RowBuffer,
+    pub(super) extras: Extras,
+}
+
+impl Decoded {
+    /// How many samples there are.
+    pub fn len(&self) -> usize {
+        self.segments.last().map_or(0, |last| last.rows.end)
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.segments.is_empty()
+    }
+
+    /// Each run in order, with its series and whether that came from Prometheus.
+    pub fn runs(&self) -> impl Iterator<Item = (LabelsRef<'_>, bool, Run<'_>)> {
+        let (times, words) = self.buffer.columns();
+        self.segments.iter().flat_map(move |Segment { series, rows }| {
+            self.extras
+                .runs(times, words, rows.clone())
+                .map(|run| (self.series.get(*series), self.from_prometheus[*series], run))
+        })
+    }
+}

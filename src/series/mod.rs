@@ -1,0 +1,24 @@
+//! The data model: labels, selectors, times, samples, and the trait that sources implement.
+
+mod histogram;
+mod labels;
+mod metadata;
+mod render;
+mod samples;
+mod selector;
+mod source;
+mod syntax;
+mod tally;
+mod time;
+
+pub use tally::{Omission, Tally};
+
+pub use histogram::{Bucket, Histogram};
+pub(crate) use labels::unescape;
+pub use labels::{Labels, LabelsRef, METRIC_NAME, SeriesList};
+pub use metadata::{MetricMetadata, MetricType};
+pub use render::label_text;
+pub use samples::{Extras, Kind, Kinds, RowsMut, Run, STALE_BITS, Samples, Value};
+pub use selector::{Matcher, Selector};
+pub use source::{Chunk, Found, Selection, SeriesCursor, Source, SourceInfo, Store, Stored, Wanted};
+pub use time::{Span, Time, TimeUnit};
