@@ -20,7 +20,7 @@ mod relabel;
 mod series_merge;
 mod task;
 
-pub use arrow::{BatchLayout, Column, RESERVED_NAMES, label_columns};
+pub use arrow::{BatchLayout, Column, RESERVED_NAMES, histogram_array, histogram_rows, histogram_type, label_columns};
 pub use builder::{Reader, ReaderBuilder};
 pub use dataset::{Dataset, OpenOptions};
 pub use inventory::{Inventory, SeriesSummary, Usage};

@@ -1,7 +1,12 @@
 //! A native histogram sample.
 
+mod bounds;
+mod json;
+
 use std::cmp::Ordering;
 use std::sync::Arc;
+
+pub use bounds::{BoundedBucket, Side};
 
 use super::STALE_BITS;
 
@@ -41,7 +46,56 @@ pub struct Bucket {
     pub count: u64,
 }
 
+/// Why some text or Arrow row is not a [`Histogram`].
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("not a native histogram: {0}")]
+pub struct InvalidHistogram(pub(crate) String);
+
 impl Histogram {
+    /// The schema whose buckets end at `custom_bounds`.
+    pub const CUSTOM_SCHEMA: i32 = -53;
+    /// The hint that says nothing.
+    pub const UNKNOWN: u8 = 0;
+    /// The hint of a sample whose counts started again from zero.
+    pub const RESET: u8 = 1;
+    /// The hint of a sample whose counts follow on from the one before.
+    pub const NO_RESET: u8 = 2;
+    /// The hint of a histogram whose counts may fall.
+    pub const GAUGE: u8 = 3;
+
+    /// The histogram that says "this series ended here".
+    pub fn stale_marker(is_float: bool) -> Self {
+        Self { is_float, sum: f64::from_bits(STALE_BITS), ..Self::default() }
+    }
+
+    /// Whether Prometheus defines or reserves this schema.
+    pub(crate) fn is_known_schema(schema: i64) -> bool {
+        matches!(schema, -9..=52) || schema == i64::from(Self::CUSTOM_SCHEMA)
+    }
+
+    /// Checks what the fields' types leave open. Counts are not compared with each other.
+    pub fn check(&self) -> Result<(), InvalidHistogram> {
+        let rises = |buckets: &[Bucket]| buckets.is_sorted_by(|a, b| a.index < b.index);
+        let problem = if !Self::is_known_schema(self.schema.into()) {
+            "its schema is neither exponential nor -53"
+        } else if self.hint > Self::GAUGE {
+            "its hint is over 3"
+        } else if !rises(&self.positive) || !rises(&self.negative) {
+            "its bucket indexes do not rise"
+        } else if self.schema != Self::CUSTOM_SCHEMA && !self.custom_bounds.is_empty() {
+            "it has custom bounds, but its schema is not -53"
+        } else {
+            return Ok(());
+        };
+        Err(InvalidHistogram(problem.into()))
+    }
+
+    /// One of its counts, as a number.
+    #[inline]
+    pub fn to_f64(&self, count: u64) -> f64 {
+        if self.is_float { f64::from_bits(count) } else { count as f64 }
+    }
+
     /// Whether this is a stale marker.
     pub fn is_stale(&self) -> bool {
         self.sum.to_bits() == STALE_BITS
