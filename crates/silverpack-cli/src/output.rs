@@ -1,8 +1,150 @@
 //! Where results go, and in which format.
 
+use std::fs::File;
+use std::io::{IsTerminal, Write};
+use std::path::{Path, PathBuf};
+
+use arrow_array::RecordBatch;
+use indicatif::ProgressBar;
+use silverpack::ReaderBuilder;
+use silverpack::series::Tally;
+use silverpack_formats::output::{self, SchemaRef};
+
+use crate::failure::{Result, Usage};
+use crate::options::storage::write_whole;
+use crate::report;
+
 #[derive(clap::Args)]
+#[command(next_help_heading = "Output")]
 pub struct Output {
-    /// Output format
-    #[arg(long, value_name = "F")]
-    pub format: Option<String>,
+    /// Output format [default: by the extension of -o, else table on a terminal and csv in a pipe]
+    #[arg(long, value_name = "F", value_enum)]
+    format: Option<Format>,
+    /// Write to this file instead of standard output
+    #[arg(short, long, value_name = "PATH")]
+    output: Option<PathBuf>,
+    /// Replace an existing output
+    #[arg(long)]
+    force: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    /// Aligned columns
+    Table,
+    /// Comma-separated values with a header
+    Csv,
+    /// One JSON object a line
+    Jsonl,
+    /// An Arrow IPC stream
+    Arrow,
+    /// Parquet, compressed with zstd
+    Parquet,
+    /// OpenMetrics text
+    Openmetrics,
+    /// A folder of Prometheus blocks
+    Prometheus,
+    /// Decode everything and write nothing
+    Null,
+}
+
+impl Format {
+    fn of_path(path: &Path) -> Result<Self> {
+        let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+        let refuse = |advice| Err(Usage(format!("{}: {advice}", path.display())).into());
+        match &*extension {
+            "jsonl" | "ndjson" | "json" => Ok(Self::Jsonl),
+            "arrow" | "arrows" | "ipc" => Ok(Self::Arrow),
+            "parquet" | "pq" => Ok(Self::Parquet),
+            "om" | "openmetrics" => Ok(Self::Openmetrics),
+            silverpack::EXTENSION => refuse("archives are written by `silverpack pack`"),
+            "gz" | "zst" | "bz2" | "xz" | "zip" => refuse("to compress the output, pipe it through gzip or zstd"),
+            "tsv" | "xlsx" | "feather" | "prom" => refuse("no format has this extension; choose one with --format"),
+            _ => Ok(Self::Csv),
+        }
+    }
+
+    /// The library's name for it, unless it is a folder.
+    fn of_stream(self) -> Option<output::Format> {
+        Some(match self {
+            Self::Table => output::Format::Table,
+            Self::Csv => output::Format::Csv,
+            Self::Jsonl => output::Format::Jsonl,
+            Self::Arrow => output::Format::Arrow,
+            Self::Parquet => output::Format::Parquet,
+            Self::Openmetrics => output::Format::OpenMetrics,
+            Self::Null => output::Format::Null,
+            Self::Prometheus => return None,
+        })
+    }
+}
+
+impl Output {
+    /// The file to write, unless the output is standard output.
+    pub fn path(&self) -> Option<&Path> {
+        self.output.as_deref().filter(|&path| path != Path::new("-"))
+    }
+
+    fn is_terminal(&self) -> bool {
+        self.path().is_none() && std::io::stdout().is_terminal()
+    }
+
+    pub fn format(&self) -> Result<Format> {
+        match (self.format, self.path()) {
+            (Some(format), _) => Ok(format),
+            (None, Some(path)) => Format::of_path(path),
+            (None, None) => Ok(if self.is_terminal() { Format::Table } else { Format::Csv }),
+        }
+    }
+
+    /// Refuses, before any long work, what could not be written.
+    pub fn check(&self) -> Result<()> {
+        let refuse = |message: &str| Err(Usage(message.into()).into());
+        match (self.format()?, self.path()) {
+            (Format::Arrow | Format::Parquet, None) if self.is_terminal() => {
+                refuse("this format is not text; pass -o PATH, or pipe it to a program")
+            }
+            (Format::Prometheus, None) => refuse("--format prometheus writes a folder of blocks; name it with -o DIR"),
+            (Format::Null, Some(_)) => refuse("--format null writes nothing; leave out -o"),
+            (_, Some(path)) if path.is_file() && !self.force => {
+                Err(silverpack::Error::Exists { path: path.into() }.into())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn write_scan(&self, scan: &ReaderBuilder) -> Result<()> {
+        let format = self.format()?.of_stream();
+        // A bar would be drawn among the rows.
+        let shows_rows = self.is_terminal() && format != Some(output::Format::Null);
+        let bar =
+            if shows_rows { ProgressBar::hidden() } else { report::progress(scan.plan().dataset.stored_samples()) };
+        let Some(format) = format else { return Err(Usage("blocks cannot be written yet".into()).into()) };
+        self.write(|out| Ok(output::write_scan(scan, format, out, |rows| bar.inc(rows))?))
+    }
+
+    /// Writes the result of a query, and returns how many rows it had.
+    #[allow(dead_code, reason = "only SQL has results that are no scan")]
+    pub fn write_batches(&self, schema: SchemaRef, batches: impl Iterator<Item = Result<RecordBatch>>) -> Result<u64> {
+        self.check()?;
+        let (tally, mut rows) = (Tally::default(), 0);
+        let batches = batches.inspect(|batch| rows += batch.as_ref().map_or(0, RecordBatch::num_rows) as u64);
+        let Some(format) = self.format()?.of_stream() else {
+            return Err(Usage("blocks cannot be written yet".into()).into());
+        };
+        self.write(|out| output::write_batches(&schema, batches, format, out, &tally))?;
+        report::omissions(&tally);
+        Ok(rows)
+    }
+
+    fn write(&self, write: impl FnOnce(&mut (dyn Write + Send)) -> Result<()>) -> Result<()> {
+        match self.path() {
+            None => write(&mut std::io::stdout()),
+            // A device or a named pipe is written to, never replaced.
+            Some(path) if path.exists() && !path.is_file() => {
+                write(&mut File::options().write(true).open(path).map_err(silverpack::Error::io(path))?)
+            }
+            Some(path) => write_whole(path, self.force, write).map(drop),
+        }
+    }
 }

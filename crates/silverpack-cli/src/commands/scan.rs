@@ -2,9 +2,9 @@
 
 use silverpack::ReaderBuilder;
 
-use crate::failure::Result;
+use crate::failure::{Result, Usage};
 use crate::options::{Filter, Sources};
-use crate::output::Output;
+use crate::output::{Format, Output};
 use crate::report;
 
 #[derive(clap::Args)]
@@ -24,16 +24,16 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
+    args.output.check()?;
+    if args.columns.is_some() && matches!(args.output.format()?, Format::Openmetrics | Format::Prometheus) {
+        return Err(Usage("this format holds whole samples; leave out --columns".into()).into());
+    }
     let dataset = args.sources.open()?;
     let mut scan = ReaderBuilder::from(args.filter.plan(dataset.clone())?).with_stale_markers(args.keep_stale);
     if let Some(columns) = &args.columns {
         scan = scan.with_columns(columns)?;
     }
-    let bar = report::progress(dataset.stored_samples());
-    for batch in scan.build() {
-        bar.inc(batch.map_err(silverpack::Error::from)?.num_rows() as u64);
-    }
-    drop(bar);
+    args.output.write_scan(&scan)?;
     report::omissions(dataset.tally());
     Ok(())
 }
