@@ -8,6 +8,8 @@ use arrow_array::{Array, GenericListArray, OffsetSizeTrait};
 use arrow_buffer::{NullBuffer, ScalarBuffer};
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use arrow_schema::{ArrowError, DataType};
+use silverpack::scan::{histogram_rows, histogram_type};
+use silverpack::series::STALE_BITS;
 
 use super::text::{Clock, push_csv, push_float, push_integer, push_json};
 
@@ -42,7 +44,7 @@ impl Style {
     fn push_float(self, value: f64, out: &mut Vec<u8>) {
         if value.is_finite() {
             push_float(value, self != Self::Plain, out);
-        } else if self == Self::Plain && value.is_nan() && value.to_bits() != silverpack::series::STALE_BITS {
+        } else if self == Self::Plain && value.is_nan() && value.to_bits() != STALE_BITS {
             out.extend_from_slice(b"NaN");
         } else {
             self.push_quote(out);
@@ -202,6 +204,10 @@ fn renderer(array: &dyn Array, style: Style) -> Result<Render<'_>> {
                 json.clear();
                 render(row, &mut json).map(|()| push_csv(&json, out))
             })
+        }
+        DataType::Struct(_) if *array.data_type() == histogram_type() => {
+            let histograms = histogram_rows(array)?;
+            simple(move |row, out| out.extend(histograms[row].iter().flat_map(|it| it.to_string().into_bytes())))
         }
         DataType::Struct(fields) => {
             let names = fields.iter().map(|field| field.name().as_str());
