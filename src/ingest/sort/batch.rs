@@ -1,0 +1,172 @@
+//! Samples gathered on one thread, on their way to a sorter.
+
+use std::ops::Range;
+
+use super::Error::TimeOverflow;
+use super::keys::Keys;
+use crate::series::{Run, Samples, SeriesList, Value};
+use crate::{Labels, LabelsRef, Result, Time, TimeUnit};
+
+/// A series of one [`Batch`], valid until that is cleared or added to a sorter.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct SeriesId(pub(super) u32);
+
+/// Samples of any series in any order, counted in the coarsest unit that holds their times.
+///
+/// Fill one on each thread and hand them to [`Sorter::add`](super::Sorter::add) in input order. Reuse them:
+/// a batch remembers its series, so that their labels are built once.
+#[derive(Default)]
+pub struct Batch {
+    keys: Keys,
+    pub(super) series: SeriesList,
+    /// Where each series is in the buffer with this serial number.
+    pub(super) slots: (u64, Vec<u32>),
+    /// Consecutive rows of one series, and where they end.
+    stretches: Vec<(SeriesId, usize)>,
+    pub(super) samples: Samples,
+    pub(super) unit: TimeUnit,
+}
+
+impl Batch {
+    /// How many samples it holds.
+    pub fn len(&self) -> usize {
+        self.samples.len()
+    }
+
+    /// Whether it holds none.
+    pub fn is_empty(&self) -> bool {
+        self.samples.is_empty()
+    }
+
+    /// The unit of the times in [`runs`](Self::runs).
+    pub fn unit(&self) -> TimeUnit {
+        self.unit
+    }
+
+    /// The series that `key` stands for, such as its spelling in a file. `labels` is called if the key is new.
+    #[inline]
+    pub fn series<E>(&mut self, key: &[u8], labels: impl FnOnce() -> Result<Labels, E>) -> Result<SeriesId, E> {
+        if let Some(number) = self.keys.find(key) {
+            return Ok(SeriesId(number));
+        }
+        self.series.push(labels()?.as_ref());
+        Ok(SeriesId(self.keys.insert(key)))
+    }
+
+    /// Adds a sample.
+    #[inline]
+    pub fn push(&mut self, series: SeriesId, time: Time, value: Value<'_>) -> Result<()> {
+        let time = self.count(time)?;
+        match value {
+            Value::Float(value) => {
+                self.samples.times.push(time);
+                self.samples.words.push(value.to_bits());
+            }
+            _ => self.samples.push(time, value, 0),
+        }
+        self.close_stretch(series);
+        Ok(())
+    }
+
+    /// Adds a sample that has a start timestamp.
+    pub fn push_with_start(&mut self, series: SeriesId, time: Time, value: Value<'_>, start: Time) -> Result<()> {
+        // Either may make the unit finer, so the first is counted again.
+        self.count(start)?;
+        let (time, start) = (self.count(time)?, self.count(start)?);
+        self.samples.push(time, value, start);
+        self.close_stretch(series);
+        Ok(())
+    }
+
+    /// Adds samples whose times, in any order, count in `unit`.
+    pub fn extend(&mut self, series: SeriesId, unit: TimeUnit, run: Run<'_>) -> Result<()> {
+        if unit != self.unit {
+            return (0..run.len()).try_for_each(|index| {
+                let (time, value) = (Time::new(run.times[index], unit), run.value(index));
+                match run.start(index) {
+                    0 => self.push(series, time, value),
+                    start => self.push_with_start(series, time, value, Time::new(start, unit)),
+                }
+            });
+        }
+        if !run.is_empty() {
+            self.samples.extend(run);
+            self.close_stretch(series);
+        }
+        Ok(())
+    }
+
+    /// Its samples in the order added. The times of a run may be out of order.
+    pub fn runs(&self) -> impl Iterator<Item = (LabelsRef<'_>, Run<'_>)> {
+        self.stretches().flat_map(move |(series, rows)| {
+            self.samples.runs(rows).map(move |run| (self.series.get(series.0 as usize), run))
+        })
+    }
+
+    /// Keeps the first `len` samples.
+    pub fn truncate(&mut self, len: usize) {
+        let kept = self.stretches.partition_point(|&(_, end)| end < len) + usize::from(len > 0);
+        self.stretches.truncate(kept);
+        self.stretches.last_mut().into_iter().for_each(|(_, end)| *end = len.min(*end));
+        self.samples.times.truncate(len);
+        self.samples.words.truncate(len);
+        self.samples.extras.truncate(len);
+    }
+
+    /// Removes the samples, and forgets the series too if they take over `limit` bytes.
+    pub fn clear(&mut self, limit: usize) {
+        self.stretches.clear();
+        self.samples.clear();
+        self.unit = TimeUnit::default();
+        if self.keys.size() + self.series.key_bytes() > limit {
+            (self.keys, self.series, self.slots) = Default::default();
+        }
+    }
+
+    pub(super) fn stretches(&self) -> impl Iterator<Item = (SeriesId, Range<usize>)> {
+        let mut start = 0;
+        self.stretches.iter().map(move |&(series, end)| (series, std::mem::replace(&mut start, end)..end))
+    }
+
+    #[inline]
+    fn close_stretch(&mut self, series: SeriesId) {
+        match self.stretches.last_mut() {
+            Some((last, end)) if *last == series => *end = self.samples.len(),
+            _ => self.stretches.push((series, self.samples.len())),
+        }
+    }
+
+    #[inline]
+    fn count(&mut self, time: Time) -> Result<i64> {
+        // Divisions of 64 bits by a constant cost next to nothing.
+        match (i64::try_from(time.as_nanos()), self.unit) {
+            (Ok(nanos), TimeUnit::Millisecond) if nanos % 1_000_000 == 0 => Ok(nanos / 1_000_000),
+            (Ok(nanos), TimeUnit::Microsecond) if nanos % 1_000 == 0 => Ok(nanos / 1_000),
+            (Ok(nanos), TimeUnit::Nanosecond) => Ok(nanos),
+            _ => self.refine_for(time),
+        }
+    }
+
+    #[cold]
+    fn refine_for(&mut self, time: Time) -> Result<i64> {
+        let is_exact = |unit: &TimeUnit| time.as_nanos() % i128::from(unit.nanos()) == 0;
+        let needed = [TimeUnit::Millisecond, TimeUnit::Microsecond].into_iter().find(is_exact);
+        let unit = needed.unwrap_or(TimeUnit::Nanosecond).max(self.unit);
+        let count = i64::try_from(time.as_nanos() / i128::from(unit.nanos())).map_err(|_| TimeOverflow(unit))?;
+        rescale(&mut self.samples, self.unit, unit)?;
+        self.unit = unit;
+        Ok(count)
+    }
+}
+
+/// Counts times in a finer unit, or leaves them as they are and fails.
+pub(super) fn rescale(samples: &mut Samples, from: TimeUnit, to: TimeUnit) -> Result<()> {
+    let scale = from.nanos() / to.nanos();
+    if scale > 1 {
+        if samples.times.iter().chain(&samples.extras.starts).any(|time| time.checked_mul(scale).is_none()) {
+            return Err(TimeOverflow(to).into());
+        }
+        samples.times.iter_mut().chain(&mut samples.extras.starts).for_each(|time| *time *= scale);
+    }
+    Ok(())
+}
