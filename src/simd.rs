@@ -88,3 +88,11 @@ macro_rules! with_features {
 }
 
 pub(crate) use {vectorized, with_features};
+
+impl SimdLevel {
+    /// Runs `work` with this level's instructions. Mark it, and whatever it calls, `#[inline(always)]`.
+    #[inline]
+    pub fn vectorize<R>(self, work: impl FnOnce() -> R) -> R {
+        vectorized!(self, _ => work())
+    }
+}

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use zerocopy::little_endian::U128;
+use zerocopy::little_endian::{U64, U128};
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::layout::{Extent, GroupRecord, MAGIC, Records, SIGNATURE, Signature, Summary, TimelinePageRecord, Trailer};
@@ -19,6 +19,7 @@ const TIMELINE_PAGES: u64 = 4;
 const LABEL_INDEX: u64 = 5;
 const METADATA: u64 = 6;
 const BLOCKS: u64 = 7;
+const STALE_MARKERS: u64 = 8;
 
 const UNITS: [TimeUnit; 3] = [TimeUnit::Millisecond, TimeUnit::Microsecond, TimeUnit::Nanosecond];
 /// A reader's first request. It holds the whole footer of all but very large files.
@@ -35,6 +36,7 @@ pub(super) struct Footer {
     pub(super) label_index: Records<Extent>,
     pub(super) metadata: Records<Extent>,
     pub(super) blocks: Records<U128>,
+    pub(super) stale_markers: Records<U64>,
 }
 
 impl Footer {
@@ -81,6 +83,7 @@ impl Footer {
                 LABEL_INDEX => footer.label_index = records(section)?,
                 METADATA => footer.metadata = records(section)?,
                 BLOCKS => footer.blocks = records(section)?,
+                STALE_MARKERS => footer.stale_markers = records(section)?,
                 _ => {}
             }
         }
@@ -109,6 +112,7 @@ impl Footer {
             (LABEL_INDEX, self.label_index.as_bytes()),
             (METADATA, self.metadata.as_bytes()),
             (BLOCKS, self.blocks.as_bytes()),
+            (STALE_MARKERS, self.stale_markers.as_bytes()),
         ] {
             if !section.is_empty() {
                 put_varint(&mut out, id);

@@ -58,6 +58,20 @@ impl Plan {
         self.selectors.is_empty() && self.filter.is_none() && self.split == Split::default() && self.span() == Span::ALL
     }
 
+    /// The rows that it gives, where the indexes alone tell: for all of some archives that do not overlap in time.
+    pub fn exact_samples(&self) -> Option<u64> {
+        let members = self.dataset.members();
+        let mut spans: Vec<_> = members.iter().map(|member| member.scaled(member.source.info().span)).collect();
+        spans.sort_by_key(|span| span.min);
+        if !self.is_whole() || spans.windows(2).any(|pair| pair[0].overlaps(pair[1])) {
+            return None;
+        }
+        self.dataset.sources().try_fold(0u64, |total, source| {
+            let hidden = source.stale_markers()? * u64::from(!self.keeps_stale);
+            total.checked_add(source.info().samples.checked_sub(hidden)?)
+        })
+    }
+
     /// The work, in series order, to be run on any threads.
     pub fn tasks(&self) -> Result<Tasks> {
         Tasks::new(self.clone())

@@ -52,7 +52,11 @@ impl Tasks {
         while task.series.len() < TASK_SERIES && task.series.key_bytes() < TASK_LABEL_BYTES {
             if self.waiting.is_empty() {
                 is_listed = false;
-                if !self.next_series()? {
+                // Tasks break between series where they can, for callers that need each series whole.
+                if task.continues
+                    || !self.next_series()?
+                    || !task.has_room(self.waiting.iter().map(|placed| placed.chunk.samples as usize).sum())
+                {
                     break;
                 }
             }

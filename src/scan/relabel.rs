@@ -77,6 +77,7 @@ impl Source for Relabeled {
             selectors: selection.selectors.iter().filter_map(settle).collect(),
             span: selection.span,
             start,
+            end: None,
         };
         let inner = self.inner.clone().cursor(&narrowed)?;
         Ok(Box::new(RelabeledCursor { source: self, inner, waiting: Vec::new(), is_exhausted: false }))

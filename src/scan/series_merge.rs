@@ -60,7 +60,12 @@ impl SeriesMerge {
             if !span.overlaps(info.span) {
                 return Ok(None);
             }
-            let selection = Selection { selectors: selectors.clone(), span, start: plan.split.start.clone() };
+            let selection = Selection {
+                selectors: selectors.clone(),
+                span,
+                start: plan.split.start.clone(),
+                end: plan.split.end.clone(),
+            };
             let mut input = Input {
                 member: 0,
                 cursor: member.source.clone().cursor(&selection)?,

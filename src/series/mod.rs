@@ -13,7 +13,7 @@ mod time;
 
 pub use tally::{Omission, Tally};
 
-pub use histogram::{Bucket, Histogram};
+pub use histogram::{BoundedBucket, Bucket, Histogram, InvalidHistogram, Side};
 pub(crate) use labels::unescape;
 pub use labels::{Labels, LabelsRef, METRIC_NAME, SeriesList};
 pub use metadata::{MetricMetadata, MetricType};

@@ -24,6 +24,11 @@ pub trait Source: Send + Sync {
         Ok(BTreeMap::new())
     }
 
+    /// How many of its samples are stale markers, if that and [`SourceInfo::samples`] are exactly what a scan finds.
+    fn stale_markers(&self) -> Option<u64> {
+        None
+    }
+
     /// Stored bytes by part, such as labels or timestamps.
     fn parts(&self) -> Result<Vec<(&'static str, u64)>>;
 
@@ -62,6 +67,8 @@ pub struct Selection {
     pub span: Span,
     /// No series before this one is wanted. The scan enforces that; a source may use it to skip ahead.
     pub start: Option<Labels>,
+    /// No series from this one on is wanted. The scan enforces that too; a source may use it to stop early.
+    pub end: Option<Labels>,
 }
 
 impl Selection {

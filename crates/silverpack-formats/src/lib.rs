@@ -3,3 +3,6 @@
 pub mod chart;
 pub mod input;
 pub mod output;
+mod time_option;
+
+pub use time_option::parse_time;

@@ -107,6 +107,10 @@ impl Source for Archive {
             .map_or(Ok(BTreeMap::new()), |extent| extent.parse(&*self.blob, "metadata", parse_metadata))
     }
 
+    fn stale_markers(&self) -> Option<u64> {
+        self.footer.stale_markers.first().map(|count| count.get())
+    }
+
     fn parts(&self) -> Result<Vec<(&'static str, u64)>> {
         let framing = ("footer", (size_of::<Signature>() + size_of::<Trailer>()) as u64);
         Ok(self.extents()?.iter().map(|(part, extent)| (*part, extent.size())).chain([framing]).collect())

@@ -10,7 +10,7 @@ use crate::codec::{Scratch, histogram, text};
 use crate::file::directory::{Coding, Directory, Entry, Slice};
 use crate::file::packed::{Effort, pack};
 use crate::gorilla::{Appender, Dialect};
-use crate::series::{Kind, Run, Span};
+use crate::series::{Kind, Run, STALE_BITS, Span};
 use crate::simd::vectorized;
 
 /// Long enough to hide a chunk's header, short enough that a batch fills the decoder's lanes.
@@ -31,6 +31,7 @@ pub(super) struct EncodedPage {
     pub(super) payload: Vec<u8>,
     pub(super) span: Span,
     pub(super) series: (u16, u16),
+    pub(super) stale_markers: u64,
 }
 
 pub(super) struct PageBuilder<'a> {
@@ -38,6 +39,7 @@ pub(super) struct PageBuilder<'a> {
     directory: Directory,
     payload: Vec<u8>,
     span: Span,
+    stale_markers: u64,
     /// The words of each chunk so far.
     words: Vec<&'a [u64]>,
     /// A chunk for each hash of words.
@@ -47,7 +49,15 @@ pub(super) struct PageBuilder<'a> {
 impl<'a> PageBuilder<'a> {
     pub(super) fn new(level: SimdLevel) -> Self {
         let (directory, originals) = Default::default();
-        Self { level, directory, payload: Vec::new(), span: Span::EMPTY, words: Vec::new(), originals }
+        Self {
+            level,
+            directory,
+            payload: Vec::new(),
+            span: Span::EMPTY,
+            stale_markers: 0,
+            words: Vec::new(),
+            originals,
+        }
     }
 
     pub(super) fn push_gorilla(&mut self, series: u32, run: Run<'a>) {
@@ -87,13 +97,19 @@ impl<'a> PageBuilder<'a> {
         let directory = &mut self.directory;
         let first_slice = directory.slices.len() as u32;
         directory.slices.extend(slices);
-        let is_stale = |&word: &u64| run.tables.is_stale(run.kind, word);
+        let stale_markers: u64 = match run.kind {
+            Kind::Float => {
+                vectorized!(self.level, _ => run.words.iter().map(|&word| u64::from(word == STALE_BITS)).sum())
+            }
+            kind => run.words.iter().map(|&word| u64::from(run.tables.is_stale(kind, word))).sum(),
+        };
+        self.stale_markers += stale_markers;
         directory.entries.push(Entry {
             series,
             kind: run.kind,
             coding,
             has_starts: has_starts(&run),
-            has_stale: vectorized!(self.level, _ => run.words.iter().fold(false, |any, word| any | is_stale(word))),
+            has_stale: stale_markers > 0,
             samples: run.len() as u32,
             slices: first_slice..directory.slices.len() as u32,
             payload: directory.entries.last().map_or(0, |last| last.payload.end)..self.payload.len() as u32,
@@ -154,6 +170,7 @@ impl<'a> PageBuilder<'a> {
             directory: pack(&self.directory.to_bytes(), Effort::Thorough),
             payload: pack(&self.payload, if is_gorilla { Effort::None } else { Effort::Quick }),
             span: self.span,
+            stale_markers: self.stale_markers,
             series: (series(entries.first()), series(entries.last())),
         }
     }

@@ -75,6 +75,7 @@ pub struct Writer<W: Write> {
     origin: Option<i64>,
     /// The current series' latest timestamp.
     latest: i64,
+    stale_markers: u64,
 }
 
 impl<W: Write> Writer<W> {
@@ -92,6 +93,7 @@ impl<W: Write> Writer<W> {
             metadata: BTreeMap::new(),
             origin: None,
             latest: i64::MIN,
+            stale_markers: 0,
         })
     }
 
@@ -154,6 +156,7 @@ impl<W: Write> Writer<W> {
     pub fn finish(mut self) -> Result<W> {
         self.flush_stripe()?;
         let Self { mut sink, mut footer, options, .. } = self;
+        footer.stale_markers = vec![self.stale_markers.into()].into();
         footer.summary.unit = options.unit as u8;
         footer.timeline_pages = self.timelines.finish(&mut sink)?.into();
         self.index.finish(options.level, &mut sink, &mut footer)?;
@@ -178,6 +181,7 @@ impl<W: Write> Writer<W> {
         let origin = *self.origin.get_or_insert(first);
         for page in encode_stripe(&self.stripe, origin, self.options, &mut self.timelines)? {
             let (directory, payload) = (self.sink.put(&page.directory)?, self.sink.put(&page.payload)?);
+            self.stale_markers += page.stale_markers;
             self.index.pages.push(PageRecord {
                 directory,
                 payload_len: payload.len,
