@@ -2,16 +2,23 @@
 
 mod local;
 mod output;
+mod pieces;
+mod ranged;
+#[cfg(test)]
+mod tests;
 
+use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bytes::Bytes;
-pub use local::MappedFiles;
+pub use local::{MappedFiles, UnmappedFiles};
 pub use output::OutputFile;
+pub use pieces::RangeCache;
+pub use ranged::{Fetch, Ranged, replaced};
 
-use crate::{Fault, Result};
+use crate::{Error, Fault, Result};
 
 /// A tree of files and folders that can be read but never changed.
 pub trait Storage: Send + Sync {
@@ -23,6 +30,34 @@ pub trait Storage: Send + Sync {
 
     /// Copies a whole file, which may still be growing.
     fn read(&self, path: &Path) -> Result<Bytes>;
+}
+
+/// Whether `path` starts with a scheme, as `s3://bucket/key` does.
+pub fn is_url(path: &Path) -> bool {
+    let bytes = path.as_os_str().as_encoded_bytes();
+    let scheme = bytes.iter().take_while(|byte| byte.is_ascii_alphanumeric()).count();
+    scheme > 1 && bytes[scheme..].starts_with(b"://")
+}
+
+/// `path` as a message may show it: a URL loses its user, password and query.
+pub fn shown(path: &Path) -> PathBuf {
+    match path.to_string_lossy().split_once("://").filter(|_| is_url(path)) {
+        Some((scheme, rest)) => {
+            let rest = rest.split('?').next().unwrap_or_default();
+            let has_login = rest.split('/').next().is_some_and(|host| host.contains([':', '@']));
+            format!("{scheme}://{}", rest.rsplit_once('@').filter(|_| has_login).map_or(rest, |parts| parts.1)).into()
+        }
+        None => path.to_owned(),
+    }
+}
+
+/// Refuses a URL where only a local path will do, without repeating its secrets.
+fn require_local(path: &Path) -> Result<()> {
+    if is_url(path) {
+        let why = "only a local path works here; reading and packing to URLs take the `remote` feature";
+        return Err(Error::io(&shown(path))(io::Error::new(io::ErrorKind::Unsupported, why)));
+    }
+    Ok(())
 }
 
 /// One name in a folder.

@@ -20,6 +20,7 @@ impl OutputFile {
     /// Starts writing `path`. Unless `replace` is set, an existing file is an error, now and at commit.
     pub fn create(path: impl Into<PathBuf>, replace: bool) -> Result<Self> {
         let path = path.into();
+        super::require_local(&path)?;
         if !replace && path.exists() {
             return Err(Error::Exists { path });
         }

@@ -1,5 +1,8 @@
 //! Walks an archive's selected series, opening only the groups and pages that can hold them.
 
+mod announce;
+
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -19,6 +22,8 @@ pub(super) struct ArchiveCursor {
     groups: std::vec::IntoIter<usize>,
     listing: Option<Listing>,
     pages: Option<GroupPages>,
+    /// The selected series of each listed group whose timelines are to be announced as its pages open.
+    unannounced: VecDeque<(usize, Vec<u32>)>,
 }
 
 /// The group whose series are being listed.
@@ -37,14 +42,20 @@ impl ArchiveCursor {
         }
         groups.sort_unstable();
         groups.dedup();
-        let records = groups.iter().map(|&group| &archive.footer.groups[group]);
-        archive.blob.prefetch(
-            &records.map(|group| group.labels.range().start..group.page_table.range().end).collect::<Vec<_>>(),
-        );
-        Ok(Self { archive, selection: selection.clone(), groups: groups.into_iter(), listing: None, pages: None })
+        if archive.blob.resident().is_none() {
+            announce::group_indexes(&archive, &groups);
+        }
+        Ok(Self {
+            archive,
+            selection: selection.clone(),
+            groups: groups.into_iter(),
+            listing: None,
+            pages: None,
+            unannounced: VecDeque::new(),
+        })
     }
 
-    fn list(&self, group: usize) -> Result<Listing> {
+    fn list(&mut self, group: usize) -> Result<Listing> {
         let (archive, record) = (&self.archive, &self.archive.footer.groups[group]);
         let labels = archive.labels(record)?;
         let selected = labels.select(&self.selection.selectors);
@@ -54,16 +65,11 @@ impl ArchiveCursor {
             start.is_some_and(|start| labels.push_labels(&[series], &mut list).is_ok() && list.get(0) < start.as_ref())
         };
         let done = selected.partition_point(is_before_start);
-        if done < selected.len() {
-            let is_wanted = |page: &&PageRecord| {
-                let first = selected.partition_point(|&series| (series as usize) < *page.series().start()).max(done);
-                page.span.get().overlaps(self.selection.span)
-                    && selected.get(first).is_some_and(|&series| page.series().contains(&(series as usize)))
-            };
-            let table = archive.page_table(record)?;
-            let ranges =
-                table.iter().filter(is_wanted).map(|page| page.directory.range().start..page.payload().range().end);
-            archive.blob.prefetch(&ranges.collect::<Vec<_>>());
+        if done < selected.len() && archive.blob.resident().is_none() {
+            let page_bytes = announce::pages(archive, record, &selected[done..], self.selection.span)?;
+            if !announce::all_timelines(archive, page_bytes) {
+                self.unannounced.push_back((group, selected[done..].to_vec()));
+            }
         }
         Ok(Listing { group, labels, selected, done })
     }
@@ -119,7 +125,12 @@ impl SeriesCursor for ArchiveCursor {
         let (group, from_prometheus, series) = ((id >> 32) as usize, id >> 16 & 1 == 1, usize::from(id as u16));
         let pages = match &mut self.pages {
             Some(pages) if pages.group == group => pages,
-            other => other.insert(GroupPages::new(group, self.archive.page_table(&self.archive.footer.groups[group])?)),
+            other => {
+                let table = self.archive.page_table(&self.archive.footer.groups[group])?;
+                self.unannounced.retain(|(listed, _)| *listed >= group);
+                let selected = self.unannounced.pop_front_if(|(listed, _)| *listed == group);
+                other.insert(GroupPages::new(group, table, selected.unwrap_or_default().1))
+            }
         };
         let first = chunks.len();
         pages.push_chunks(&self.archive, series, self.selection.span, chunks)?;
@@ -149,17 +160,19 @@ struct GroupPages {
     reach: Vec<(usize, usize)>,
     open: Vec<Option<Arc<Page>>>,
     current: Range<usize>,
+    /// The series whose timelines are announced whenever pages open.
+    unannounced: Vec<u32>,
 }
 
 impl GroupPages {
-    fn new(group: usize, table: Records<PageRecord>) -> Self {
+    fn new(group: usize, table: Records<PageRecord>, unannounced: Vec<u32>) -> Self {
         let mut reach: Vec<_> = table.iter().map(|page| (*page.series().end(), *page.series().start())).collect();
         for index in 1..reach.len() {
             let mirror = reach.len() - 1 - index;
             reach[index].0 = reach[index].0.max(reach[index - 1].0);
             reach[mirror].1 = reach[mirror].1.min(reach[mirror + 1].1);
         }
-        Self { group, open: vec![None; table.len()], table, reach, current: 0..0 }
+        Self { group, open: vec![None; table.len()], table, reach, current: 0..0, unannounced }
     }
 
     fn push_chunks(
@@ -179,12 +192,20 @@ impl GroupPages {
         let table = &*self.table;
         let is_wanted =
             |&index: &usize| table[index].series().contains(&series) && table[index].span.get().overlaps(span);
+        let mut timelines = Vec::new();
         for index in near.filter(is_wanted) {
             let page = match &mut self.open[index] {
                 Some(page) => page,
-                closed => closed.insert(Page::open(archive, table[index])?),
+                closed => {
+                    let page = closed.insert(Page::open(archive, table[index])?);
+                    announce::push_timelines(archive, page, &self.unannounced, &mut timelines);
+                    page
+                }
             };
             page.push_chunks(series, chunks);
+        }
+        if !timelines.is_empty() {
+            archive.blob.prefetch(&timelines);
         }
         Ok(())
     }

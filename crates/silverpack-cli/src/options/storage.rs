@@ -4,16 +4,27 @@ use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
 
-use silverpack::storage::{MappedFiles, OutputFile, Storage};
+use silverpack::storage::{MappedFiles, OutputFile, Storage, UnmappedFiles};
+#[cfg(feature = "remote")]
+use silverpack_remote::Remote;
 
 use crate::failure::Result;
 
 #[derive(clap::Args)]
-pub struct Access {}
+#[command(next_help_heading = "Reading")]
+pub struct Access {
+    /// Read local files by range instead of mapping them, for network file systems
+    #[arg(long)]
+    no_mmap: bool,
+}
 
 impl Access {
     pub fn storage(&self) -> Arc<dyn Storage> {
-        Arc::new(MappedFiles)
+        let local: Arc<dyn Storage> =
+            if self.no_mmap { Arc::new(UnmappedFiles::default()) } else { Arc::new(MappedFiles) };
+        #[cfg(feature = "remote")]
+        let local = Arc::new(Remote::new(local));
+        local
     }
 }
 
@@ -23,6 +34,12 @@ pub fn write_whole(
     replace: bool,
     write: impl FnOnce(&mut (dyn Write + Send)) -> Result<()>,
 ) -> Result<u64> {
+    #[cfg(feature = "remote")]
+    if silverpack::storage::is_url(path) {
+        let mut output = Remote::default().create(path, replace)?;
+        write(&mut output)?;
+        return Ok(output.commit()?);
+    }
     let mut file = OutputFile::create(path, replace)?;
     write(&mut file)?;
     file.commit()?;
