@@ -11,7 +11,7 @@ use super::page::Page;
 use crate::Result;
 use crate::file::label_block::LabelBlock;
 use crate::file::layout::{PageRecord, Records};
-use crate::series::{Chunk, Found, Matcher, Selection, Selector, SeriesCursor, SeriesList, Span};
+use crate::series::{Chunk, Found, Labels, Matcher, Selection, Selector, SeriesCursor, SeriesList, Span};
 
 const SERIES_AT_A_TIME: usize = 128;
 
@@ -58,13 +58,18 @@ impl ArchiveCursor {
     fn list(&mut self, group: usize) -> Result<Listing> {
         let (archive, record) = (&self.archive, &self.archive.footer.groups[group]);
         let labels = archive.labels(record)?;
-        let selected = labels.select(&self.selection.selectors);
-        let is_before_start = |&series: &u32| {
-            let mut list = SeriesList::default();
-            let start = self.selection.start.as_ref();
-            start.is_some_and(|start| labels.push_labels(&[series], &mut list).is_ok() && list.get(0) < start.as_ref())
+        let mut selected = labels.select(&self.selection.selectors);
+        let count_before = |bound: &Labels| {
+            selected.partition_point(|&series| {
+                let mut list = SeriesList::default();
+                labels.push_labels(&[series], &mut list).is_ok() && list.get(0) < bound.as_ref()
+            })
         };
-        let done = selected.partition_point(is_before_start);
+        let done = self.selection.start.as_ref().map_or(0, count_before);
+        if let Some(end) = self.selection.end.as_ref().map(count_before) {
+            // One more, which ends the scan or reports the damage that stopped the search.
+            selected.truncate(end + 1);
+        }
         if done < selected.len() && archive.blob.resident().is_none() {
             let page_bytes = announce::pages(archive, record, &selected[done..], self.selection.span)?;
             if !announce::all_timelines(archive, page_bytes) {
@@ -80,10 +85,12 @@ fn candidate_groups(archive: &Archive, selection: &Selection, selector: &Selecto
     let footer = &archive.footer;
     let metric = selector.matchers.iter().filter(|matcher| matcher.is_on_metric()).find_map(Matcher::required_value);
     let start = selection.start.as_ref().map(|start| start.as_ref().metric());
+    let end = selection.end.as_ref().map(|end| end.as_ref().metric());
     let is_possible = |&group: &usize| {
         let (first, last) = (&*footer.group_metrics[2 * group], &*footer.group_metrics[2 * group + 1]);
         footer.groups[group].span.get().overlaps(selection.span)
             && start.as_deref().is_none_or(|start| start <= last)
+            && end.as_deref().is_none_or(|end| first <= end)
             && metric.is_none_or(|metric| first <= metric && metric <= last)
             && (first != last || selector.allows_metric(first))
     };
