@@ -18,6 +18,10 @@ pub struct Args {
     /// Print one JSON object
     #[arg(long)]
     json: bool,
+    /// Time this query instead of a scan
+    #[cfg(feature = "sql")]
+    #[arg(long, value_name = "QUERY", allow_hyphen_values = true)]
+    sql: Option<String>,
     #[command(flatten)]
     filter: Filter,
     #[command(flatten)]
@@ -25,10 +29,19 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
+    #[cfg(feature = "sql")]
+    if let Some(statement) = &args.sql {
+        return query(args, statement);
+    }
+    time(args, || scan(args))
+}
+
+/// Reports the best of several runs of `job`, which returns how many samples it stands for.
+fn time(args: &Args, job: impl Fn() -> Result<u64>) -> Result<()> {
     let (began, mut runs, mut best, mut samples) = (Instant::now(), 0, Duration::MAX, 0);
     while runs < LEAST_RUNS || began.elapsed() < LEAST_TIME {
         let start = Instant::now();
-        samples = scan(args)?;
+        samples = job()?;
         best = best.min(start.elapsed());
         runs += 1;
     }
@@ -52,4 +65,16 @@ fn scan(args: &Args) -> Result<u64> {
         samples += batch.map_err(silverpack::Error::from)?.num_rows() as u64;
     }
     Ok(samples)
+}
+
+/// Each run opens the sources afresh, then plans and runs the query. It counts as all the samples that are stored.
+#[cfg(feature = "sql")]
+fn query(args: &Args, statement: &str) -> Result<()> {
+    let session = silverpack_datafusion::Session::new(&Default::default())?;
+    time(args, || {
+        let dataset = args.sources.open()?;
+        session.register(args.filter.plan(dataset.clone())?)?;
+        super::sql::count_rows(&super::sql::plan(&session, statement)?)?;
+        Ok(dataset.stored_samples())
+    })
 }

@@ -1,0 +1,7 @@
+//! The one physical operator: partitions that share a plan's tasks, and turn them into batches.
+
+mod exec;
+mod queue;
+
+pub(crate) use exec::{Batches, Scan};
+pub(crate) use queue::{Claims, Share};
