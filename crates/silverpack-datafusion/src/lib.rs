@@ -24,6 +24,7 @@ pub use aggregate::AggregateInScan;
 pub use context::{install, register};
 pub use datafusion;
 pub use error::Error;
+pub use promql::parse_duration;
 pub use script::Script;
 pub use session::{Query, Rows, Session, SessionOptions};
 pub use tables::{SamplesTable, SeriesTable};

@@ -101,8 +101,8 @@ pub(crate) fn interval_nanos(literal: &ScalarValue) -> Option<(i32, i128)> {
     }
 }
 
-/// Reads `1h30m`: whole numbers with units, from the longest down.
-fn parse_duration(mut text: &str) -> Option<i128> {
+/// Reads a PromQL duration, such as `1h30m`, as nanoseconds.
+pub fn parse_duration(mut text: &str) -> Option<i128> {
     let (mut units, mut nanos) = (UNITS.iter(), 0);
     while !text.is_empty() {
         let (count, rest) = text.split_at(text.find(|c: char| !c.is_ascii_digit())?);

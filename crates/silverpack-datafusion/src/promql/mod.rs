@@ -9,6 +9,7 @@ mod native;
 mod quantile;
 mod reader;
 
+pub use arguments::parse_duration;
 pub(crate) use arguments::{GridFunction, interval_nanos};
 pub(crate) use grid::{Function, Grid};
 pub(crate) use quantile::{HistogramQuantile, histogram_quantile};
