@@ -20,6 +20,7 @@
 compile_error!("silverpack needs a 64-bit, little-endian target");
 
 pub mod bits;
+mod bulk;
 mod codec;
 mod error;
 mod file;

@@ -8,10 +8,10 @@ use std::ops::Range;
 use bytes::Bytes;
 use foldhash::{HashMap, HashMapExt};
 
-use super::layout::{MAX_GROUP_SERIES, MAX_LABEL_BYTES};
+use super::layout::MAX_GROUP_SERIES;
 use super::packed::{Effort, pack, unpack};
 use crate::bits::{Cursor, put_str, put_varint};
-use crate::series::{Selector, SeriesList, unescape};
+use crate::series::{Field, MAX_LABEL_BYTES, Selector, SeriesList, unescape};
 use crate::{Damage, Fault};
 
 /// Codes for a column's next unused entry, the entry it had last, and the one after that. Others are `3 + index`.
@@ -212,8 +212,11 @@ impl LabelBlock {
         for &series in series {
             fields.clear();
             let pairs = self.cells(series as usize).iter().map(|&cell| &self.pairs[cell as usize]);
-            fields.extend(pairs.map(|pair| (self.field(&pair.name), self.field(&pair.value))));
-            let found = fields.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>();
+            let field = |range: &Range<u32>| {
+                Field::within(&self.text, range.start as usize, (range.end - range.start) as usize)
+            };
+            fields.extend(pairs.map(|pair| [field(&pair.name), field(&pair.value)]));
+            let found = fields.as_flattened().iter().map(|field| field.bytes().len()).sum::<usize>();
             if found > MAX_LABEL_BYTES {
                 let what = "the size of a series' labels";
                 return Err(Fault::Limit { what, found: found as u64, limit: MAX_LABEL_BYTES as u64 }.at(0));

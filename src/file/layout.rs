@@ -21,8 +21,6 @@ pub(super) const MAX_PAGE_CHUNKS: usize = 1 << 16;
 pub(super) const MAX_REFERENCE_DEPTH: u8 = 32;
 /// The most bytes in any one part, once decompressed.
 pub(super) const MAX_PART_BYTES: usize = 1 << 28;
-/// The most bytes in one series' label names and values.
-pub(super) const MAX_LABEL_BYTES: usize = 1 << 20;
 /// The most bytes in one text value.
 pub(super) const MAX_TEXT_BYTES: usize = 1 << 24;
 

@@ -66,8 +66,7 @@ impl BlockCursor {
         for id in
             ids.filter(|id| self.candidates.as_ref().is_none_or(|candidates| candidates.binary_search(id).is_ok()))
         {
-            found.ids.push(u64::from(id) << 32 | u64::from(index.labels(id, &mut pairs)?));
-            found.labels.push_sorted(&pairs);
+            found.ids.push(u64::from(id) << 32 | u64::from(index.labels(id, &mut pairs, &mut found.labels)?));
             if self.needs_matching && !found.labels.last().is_some_and(|labels| self.selection.matches(labels)) {
                 found.truncate(found.ids.len() - 1);
             }
@@ -89,8 +88,7 @@ impl BlockCursor {
             self.queue =
                 order.iter().map(|&position| (found.ids[position] >> 32) as u32).collect::<Vec<_>>().into_iter();
             found.truncate(first);
-            // A clone has no spare capacity.
-            *found = found.clone();
+            found.labels.shrink_to_fit();
             return Ok(());
         }
         self.sorted.truncate(0);

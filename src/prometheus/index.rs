@@ -5,7 +5,7 @@ use std::ops::Range;
 use bytes::Bytes;
 
 use crate::bits::{Cursor, check_crc};
-use crate::series::Span;
+use crate::series::{Field, MAX_LABEL_BYTES, SeriesList, Span};
 use crate::{Damage, Fault};
 
 const MAGIC: u32 = 0xBAAA_D700;
@@ -18,6 +18,8 @@ pub(super) struct Index {
     symbol_table: Range<usize>,
     /// Each symbol's start and length.
     symbols: Vec<(u32, u32)>,
+    /// Whether a symbol may hold a byte that a key cannot take as it is.
+    needs_escapes: bool,
     names: Vec<NameRun>,
 }
 
@@ -55,8 +57,12 @@ impl Index {
         let count = table.be_u32()? as usize;
         let symbol_table = table.position()..table.position() + table.rest().len();
         let mut symbols = Vec::with_capacity(count.min(symbol_table.len()));
+        let mut low_bytes = memchr::memchr2_iter(0, 1, table.rest()).count();
         for _ in 0..count {
+            let before = table.rest();
             let len = table.str()?.len();
+            // Only the last byte of a length can be that low.
+            low_bytes -= usize::from(before[before.len() - table.rest().len() - len - 1] <= 1);
             symbols.push(((table.position() - len - symbol_table.start) as u32, len as u32));
         }
 
@@ -70,7 +76,8 @@ impl Index {
                 _ => names.push(NameRun { name, first_entry, entries: 1 }),
             }
         }
-        Ok(Self { is_v1: version == 1 && !force_v2, symbol_table, symbols, names, bytes })
+        let is_v1 = version == 1 && !force_v2;
+        Ok(Self { is_v1, needs_escapes: is_v1 || low_bytes > 0, symbol_table, symbols, names, bytes })
     }
 
     pub(super) fn label_names(&self) -> impl Iterator<Item = &[u8]> {
@@ -101,15 +108,34 @@ impl Index {
         Cursor::at(&self.bytes, offset.saturating_add(4)).and_then(|mut list| list.be_u32()).unwrap_or(0) as usize
     }
 
-    /// Puts the labels of a series into `pairs`, and returns where in its entry the chunks are listed.
+    /// Adds the labels of a series to `list`, and returns where in its entry the chunks are listed.
+    /// `pairs` is working memory.
     #[inline]
-    pub(super) fn labels<'a>(&'a self, id: u32, pairs: &mut Vec<(&'a [u8], &'a [u8])>) -> Result<u32, Damage> {
+    pub(super) fn labels<'a>(
+        &'a self,
+        id: u32,
+        pairs: &mut Vec<[Field<'a>; 2]>,
+        list: &mut SeriesList,
+    ) -> Result<u32, Damage> {
         let mut entry = Cursor::at(&self.bytes, self.series_offset(id))?;
         let len = entry.count("the size of a series entry", i32::MAX as usize)?;
         let mut body = checked(entry, len, "series entry")?;
+        let mut label_bytes = 0;
         pairs.clear();
         for _ in 0..body.varint()? {
-            pairs.push((self.symbol(&mut body)?, self.symbol(&mut body)?));
+            let (name, value) = (body.varint()?, body.varint()?);
+            let pair = self.symbol(name).zip(self.symbol(value)).ok_or_else(|| body.invalid("symbol reference"))?;
+            label_bytes += pair.0.bytes().len() + pair.1.bytes().len();
+            pairs.push(pair.into());
+        }
+        if label_bytes > MAX_LABEL_BYTES {
+            let (found, limit) = (label_bytes as u64, MAX_LABEL_BYTES as u64);
+            return Err(Fault::Limit { what: "the size of a series' labels", found, limit }.at(body.position()));
+        }
+        if self.needs_escapes {
+            list.push_sorted(&pairs.iter().map(|[name, value]| (name.bytes(), value.bytes())).collect::<Vec<_>>());
+        } else {
+            list.push_fields(pairs);
         }
         Ok((body.position() as u64 - self.series_offset(id)) as u32)
     }
@@ -137,19 +163,16 @@ impl Index {
     }
 
     #[inline(always)]
-    fn symbol(&self, entry: &mut Cursor<'_>) -> Result<&[u8], Damage> {
-        let reference = entry.varint()? as usize;
-        let symbol = match self.is_v1 {
-            true if self.symbol_table.contains(&reference) => {
-                Cursor::new(&self.bytes[reference..self.symbol_table.end]).str().ok()
-            }
-            true => None,
-            false => self
-                .symbols
-                .get(reference)
-                .map(|&(start, len)| &self.bytes[self.symbol_table.start + start as usize..][..len as usize]),
+    fn symbol(&self, reference: u64) -> Option<Field<'_>> {
+        let (start, len) = if self.is_v1 {
+            let mut cursor = Cursor::at(&self.bytes[..self.symbol_table.end], reference).ok()?;
+            let len = cursor.str().ok()?.len();
+            (cursor.position() - len, len)
+        } else {
+            let &(start, len) = self.symbols.get(reference as usize)?;
+            (self.symbol_table.start + start as usize, len as usize)
         };
-        symbol.ok_or_else(|| entry.invalid("symbol reference"))
+        Some(Field::within(&self.bytes, start, len))
     }
 }
 

@@ -92,7 +92,10 @@ fn read_chunks(
                 Stored::Xor2(bytes) => xor2.push(job(bytes)),
                 Stored::Decoded { .. } => {}
             }
-            may_be_stale.push(!matches!(stored, Stored::Decoded { may_be_stale: false }));
+            may_be_stale.push(match stored {
+                Stored::Decoded { may_be_stale } => may_be_stale,
+                _ => chunk.store.may_be_stale(chunk),
+            });
             at += chunk.samples as usize;
         }
     }

@@ -14,8 +14,10 @@ use crate::{Error, Result};
 
 /// The label that holds the metric name.
 pub const METRIC_NAME: &str = "__name__";
+/// The most bytes that one series' label names and values may have together.
+pub(crate) const MAX_LABEL_BYTES: usize = 1 << 20;
 const BUCKET: &[u8] = b"le";
-const RANK_BYTES: usize = 8;
+pub(super) const RANK_BYTES: usize = 8;
 
 /// The labels that identify a series. Names and values are bytes, normally UTF-8.
 ///
@@ -44,9 +46,9 @@ impl Labels {
         if pairs.iter().any(|(name, value)| name.is_empty() && !value.is_empty()) {
             return Err(Error::UnnamedLabel);
         }
-        let mut key = Vec::new();
-        write_key(&mut key, &pairs);
-        Ok(Self(key.into()))
+        let mut list = SeriesList::default();
+        list.push_sorted(&pairs);
+        Ok(list.get(0).to_owned())
     }
 
     /// Borrows the labels.
@@ -125,54 +127,50 @@ pub(crate) fn unescape(field: &[u8]) -> Cow<'_, [u8]> {
     Cow::Owned(std::iter::from_fn(next).collect())
 }
 
-fn put_escaped(key: &mut Vec<u8>, field: &[u8]) {
-    for &byte in field {
-        if byte <= 1 { key.extend([1, byte + 1]) } else { key.push(byte) }
+/// Bytes copied at a time while building and printing keys. Fields are short, and `memcpy` would cost a call each.
+pub(super) const STRIDE: usize = 32;
+
+/// A label's name or value as it goes into a key. The bytes behind it only let copies overshoot.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Field<'a> {
+    onwards: &'a [u8],
+    len: usize,
+}
+
+impl<'a> Field<'a> {
+    /// The `len` bytes at `start`.
+    #[inline(always)]
+    pub(crate) fn within(text: &'a [u8], start: usize, len: usize) -> Self {
+        Self { onwards: &text[start..], len }
     }
-    key.push(0);
-}
 
-#[inline]
-fn put_verbatim(key: &mut Vec<u8>, field: &[u8]) {
-    key.extend_from_slice(field);
-    key.push(0);
-}
-
-/// Writes the key of `pairs`, which are sorted by name.
-fn write_key(key: &mut Vec<u8>, pairs: &[(&[u8], &[u8])]) {
-    // Escapes are rare: copy the fields as they are, and start again if any byte needed one.
-    let start = key.len();
-    let separators = write_fields(key, pairs, put_verbatim);
-    if key[start..].iter().map(|&byte| u32::from(byte <= 1)).sum::<u32>() != separators {
-        key.truncate(start);
-        write_fields(key, pairs, put_escaped);
+    #[inline(always)]
+    pub(crate) fn bytes(self) -> &'a [u8] {
+        &self.onwards[..self.len]
     }
-}
 
-/// Returns how many bytes of 00 or 01 it wrote outside the fields.
-#[inline]
-fn write_fields(key: &mut Vec<u8>, pairs: &[(&[u8], &[u8])], put: impl Fn(&mut Vec<u8>, &[u8])) -> u32 {
-    let metric = pairs.iter().find(|(name, _)| *name == METRIC_NAME.as_bytes());
-    put(key, metric.map_or(&[], |(_, value)| value));
-    let mut separators = 1;
-    let mut bound = None;
-    for &(name, value) in pairs {
-        if name == BUCKET && !value.is_empty() {
-            bound = Some(value);
-        } else if name != METRIC_NAME.as_bytes() && !name.is_empty() && !value.is_empty() {
-            put(key, name);
-            put(key, value);
-            separators += 2;
+    /// Writes it and a terminator at `at`, and returns where they end. `key` has a [`STRIDE`] to spare.
+    #[inline(always)]
+    fn put(self, key: &mut [u8], at: usize) -> usize {
+        match self.onwards.get(..2 * STRIDE) {
+            Some(strides) if self.len <= 2 * STRIDE => {
+                key[at..at + STRIDE].copy_from_slice(&strides[..STRIDE]);
+                if self.len > STRIDE {
+                    key[at + STRIDE..at + 2 * STRIDE].copy_from_slice(&strides[STRIDE..]);
+                }
+            }
+            _ => key[at..at + self.len].copy_from_slice(self.bytes()),
         }
+        key[at + self.len] = 0;
+        at + self.len + 1
     }
-    if let Some(bound) = bound {
-        let rank = bucket_rank(bound).to_be_bytes();
-        key.push(0);
-        key.extend_from_slice(&rank);
-        put(key, bound);
-        separators += 2 + rank.iter().filter(|&&byte| byte <= 1).count() as u32;
+}
+
+fn escape(field: &[u8]) -> Cow<'_, [u8]> {
+    if field.iter().fold(true, |plain, &byte| plain & (byte > 1)) {
+        return Cow::Borrowed(field);
     }
-    separators
+    field.iter().flat_map(|&byte| if byte > 1 { vec![byte] } else { vec![1, byte + 1] }).collect()
 }
 
 /// Orders bounds by value, and puts text that is no number after them all.
@@ -187,6 +185,7 @@ fn bucket_rank(bound: &[u8]) -> u64 {
 /// Many label sets in one allocation.
 #[derive(Debug, Clone, Default)]
 pub struct SeriesList {
+    /// The keys, and spare bytes behind them.
     keys: Vec<u8>,
     ends: Vec<usize>,
 }
@@ -204,7 +203,7 @@ impl SeriesList {
 
     /// The size of all keys together.
     pub fn key_bytes(&self) -> usize {
-        self.keys.len()
+        self.ends.last().copied().unwrap_or(0)
     }
 
     /// The series at `index`. Panics if there is none.
@@ -224,28 +223,65 @@ impl SeriesList {
         (0..self.len()).map(|index| self.get(index))
     }
 
+    /// Room for a key of at most `len` bytes.
+    #[inline(always)]
+    fn spare(&mut self, len: usize) -> &mut [u8] {
+        let start = self.key_bytes();
+        if self.keys.len() < start + len {
+            self.keys.resize(start + len + start.min(4096), 0);
+        }
+        &mut self.keys[start..]
+    }
+
     /// Adds a series.
     #[inline]
     pub fn push(&mut self, labels: LabelsRef<'_>) {
-        self.keys.extend_from_slice(labels.0);
-        self.ends.push(self.keys.len());
+        self.spare(labels.0.len())[..labels.0.len()].copy_from_slice(labels.0);
+        self.ends.push(self.key_bytes() + labels.0.len());
     }
 
     /// Adds a series from pairs that are sorted by name, each name once.
     pub fn push_sorted(&mut self, pairs: &[(&[u8], &[u8])]) {
-        write_key(&mut self.keys, pairs);
-        self.ends.push(self.keys.len());
+        let escaped: Vec<_> = pairs.iter().map(|(name, value)| [escape(name), escape(value)]).collect();
+        let fields = escaped.iter().map(|pair| pair.each_ref().map(|field| Field::within(field, 0, field.len())));
+        self.push_fields(&fields.collect::<Vec<_>>());
     }
 
-    /// Adds a series from pairs as [`LabelsRef::fields`] gives them.
-    pub(crate) fn push_fields(&mut self, pairs: &[(&[u8], &[u8])]) {
-        write_fields(&mut self.keys, pairs, put_verbatim);
-        self.ends.push(self.keys.len());
+    /// As [`push_sorted`](Self::push_sorted), for names and values that are escaped already or need no escapes.
+    /// `__name__` and `le` may come anywhere.
+    pub(crate) fn push_fields(&mut self, pairs: &[[Field<'_>; 2]]) {
+        let is_metric = |name: Field<'_>| name.bytes() == METRIC_NAME.as_bytes();
+        let key = self
+            .spare(pairs.iter().map(|[name, value]| name.len + value.len + 2).sum::<usize>() + RANK_BYTES + 2 + STRIDE);
+        let metric = pairs.iter().position(|[name, _]| is_metric(*name));
+        let mut at = metric.map_or_else(Field::default, |position| pairs[position][1]).put(key, 0);
+        let mut bound = None;
+        for (position, &[name, value]) in pairs.iter().enumerate() {
+            if Some(position) == metric || name.len == 0 || value.len == 0 {
+            } else if name.len == BUCKET.len() && name.bytes() == BUCKET {
+                bound = Some(value);
+            } else {
+                at = name.put(key, at);
+                at = value.put(key, at);
+            }
+        }
+        if let Some(bound) = bound {
+            key[at] = 0;
+            key[at + 1..][..RANK_BYTES].copy_from_slice(&bucket_rank(bound.bytes()).to_be_bytes());
+            at = bound.put(key, at + 1 + RANK_BYTES);
+        }
+        self.ends.push(self.key_bytes() + at);
     }
 
     /// Keeps the first `len` series.
     pub fn truncate(&mut self, len: usize) {
         self.ends.truncate(len);
-        self.keys.truncate(self.ends.last().copied().unwrap_or(0));
+    }
+
+    /// Frees the memory that its series do not need.
+    pub(crate) fn shrink_to_fit(&mut self) {
+        self.keys.truncate(self.key_bytes());
+        self.keys.shrink_to_fit();
+        self.ends.shrink_to_fit();
     }
 }

@@ -3,6 +3,7 @@
 mod histogram;
 mod labels;
 mod metadata;
+mod plain_text;
 mod render;
 mod samples;
 mod selector;
@@ -14,9 +15,10 @@ mod time;
 pub use tally::{Omission, Tally};
 
 pub use histogram::{BoundedBucket, Bucket, Histogram, InvalidHistogram, Side};
-pub(crate) use labels::unescape;
+pub(crate) use labels::{Field, MAX_LABEL_BYTES, unescape};
 pub use labels::{Labels, LabelsRef, METRIC_NAME, SeriesList};
 pub use metadata::{MetricMetadata, MetricType};
+pub(crate) use plain_text::write_texts;
 pub use render::label_text;
 pub use samples::{Extras, Kind, Kinds, RowsMut, Run, STALE_BITS, Samples, Value};
 pub use selector::{Matcher, Selector};

@@ -6,6 +6,7 @@ use std::ops::{BitOr, Range};
 use std::sync::Arc;
 
 use super::Histogram;
+use crate::bulk;
 
 /// The NaN with which Prometheus says "this series ended here".
 pub const STALE_BITS: u64 = 0x7ff0_0000_0000_0002;
@@ -211,8 +212,8 @@ impl RowsMut<'_> {
             }
         }
         if rows.start != to {
-            self.times.copy_within(rows.clone(), to);
-            self.words.copy_within(rows.clone(), to);
+            bulk::move_down(bytemuck::cast_slice_mut(self.times), rows.clone(), to);
+            bulk::move_down(self.words, rows.clone(), to);
             move_sparse(&mut self.extras.kinds, rows.clone(), to);
             move_sparse(&mut self.extras.starts, rows, to);
         }

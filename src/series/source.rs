@@ -160,6 +160,11 @@ pub trait Store: Send + Sync {
     /// A chunk with stale markers must fill its values even if they are not wanted.
     fn read(&self, chunk: &Chunk, rows: &mut RowsMut<'_>, at: usize, wanted: Wanted) -> Result<Stored<'_>>;
 
+    /// False if a chunk that [`read`](Self::read) hands back is known to hold no stale marker.
+    fn may_be_stale(&self, _chunk: &Chunk) -> bool {
+        true
+    }
+
     /// Turns damage in the bytes that [`read`](Self::read) handed back into an error with file and offset.
     fn locate(&self, chunk: &Chunk, damage: Damage) -> Error;
 

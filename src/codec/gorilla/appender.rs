@@ -3,9 +3,11 @@
 use super::dialect::{Dialect, PAPER_FIRST_DELTA_BITS};
 use super::starts::StartCode;
 use super::window::Window;
+use crate::SimdLevel;
 use crate::bits::BitWriter;
 use crate::codec::varbit::fits_skewed;
 use crate::series::STALE_BITS;
+use crate::simd::vectorized;
 
 /// Why a sample was not appended. The chunk is as it was before the call.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -38,7 +40,7 @@ pub struct Appender {
 impl Appender {
     /// Starts an empty chunk. In the paper's dialect the block starts at the first sample.
     pub fn new(dialect: Dialect) -> Self {
-        let mut header = Vec::with_capacity(256);
+        let mut header = Vec::with_capacity(384);
         header.resize(dialect.header_bytes(), 0);
         Self {
             dialect,
@@ -97,11 +99,7 @@ impl Appender {
                 self.writer.varint(delta as u64);
                 self.value_code(value);
             }
-            _ if change == 0 && value == self.value => self.writer.write(0, 2),
-            _ => {
-                self.time_code(change);
-                self.value_code(value);
-            }
+            (dialect, _) => self.plain_codes(dialect, change, value),
         }
         (self.time, self.delta) = (time, delta);
         self.count += 1;
@@ -110,7 +108,23 @@ impl Appender {
 
     /// Adds samples until one does not fit.
     pub fn extend(&mut self, times: &[i64], values: &[f64]) -> Result<(), AppendError> {
-        times.iter().zip(values).try_for_each(|(&time, &value)| self.append_with_start(time, value, 0))
+        let mut samples = times.iter().zip(values);
+        let is_plain = self.dialect == Dialect::Prometheus && self.len() + samples.len() <= usize::from(u16::MAX);
+        let careful = if is_plain { 2usize.saturating_sub(self.len()) } else { usize::MAX };
+        samples.by_ref().take(careful).try_for_each(|(&time, &value)| self.append(time, value))?;
+        // Nothing can fail now. A local copy of the state stays in registers.
+        let local =
+            Self { writer: std::mem::take(&mut self.writer), count: self.count + samples.len() as u16, ..*self };
+        vectorized!(SimdLevel::default(), _ => {
+            let mut state = local;
+            for (&time, value) in samples {
+                let delta = time.wrapping_sub(state.time);
+                state.plain_codes(Dialect::Prometheus, delta.wrapping_sub(state.delta), value.to_bits());
+                (state.time, state.delta) = (time, delta);
+            }
+            *self = state;
+        });
+        Ok(())
     }
 
     /// Seals the chunk. Clone the appender first to read a chunk that is still open.
@@ -139,17 +153,28 @@ impl Appender {
         Ok(())
     }
 
+    /// Writes a timestamp code and a value code.
     #[inline(always)]
-    fn time_code(&mut self, change: i64) {
-        let fields = &self.dialect.time_code().fields;
-        let ones = fields[..4].iter().map(|&width| u32::from(!fits_skewed(change, width))).sum::<u32>();
-        let width = fields[ones as usize];
-        if ones < 4 {
-            self.writer.write(!1 << width | change as u64 & ((1 << width) - 1), ones + 1 + width);
+    fn plain_codes(&mut self, dialect: Dialect, change: i64, value: u64) {
+        let fields = &dialect.time_code().fields;
+        if fits_skewed(change, fields[1]) {
+            // Jitter makes a branch on whether the change is 0 unpredictable.
+            let (code, bits) = (0b10 << fields[1] | change as u64 & ((1 << fields[1]) - 1), 2 + fields[1]);
+            let (code, bits) = std::hint::select_unpredictable(change == 0, (0, 1), (code, bits));
+            if value == self.value {
+                return self.writer.write_short(code << 1, bits + 1);
+            }
+            self.writer.write_short(code, bits);
         } else {
-            self.writer.write(0b1111, 4);
-            self.writer.write(change as u64, width);
+            let ones = (2..4).find(|&ones| fits_skewed(change, fields[ones])).unwrap_or(4);
+            if ones < 4 {
+                self.writer.write(!1, ones as u32 + 1)
+            } else {
+                self.writer.write(!0, 4)
+            }
+            self.writer.write(change as u64, fields[ones]);
         }
+        self.value_code(value);
     }
 
     #[inline(always)]

@@ -6,7 +6,8 @@ use std::ops::Range;
 use fearless_simd::Simd;
 
 use super::dialect::{Dialect, sample_count};
-use super::lanes::{self, Staging};
+use super::kernel::Staging;
+use super::lanes;
 use super::scalar::Stream;
 use super::twins;
 use crate::series::{Extras, RowsMut};

@@ -48,6 +48,7 @@ impl TimeCode {
 }
 
 impl Dialect {
+    #[inline(always)]
     pub(super) fn time_code(self) -> &'static TimeCode {
         match self {
             Self::Paper => &const { TimeCode::new([0, 7, 9, 12, 32], 1) },

@@ -21,6 +21,7 @@
 mod appender;
 mod batch;
 mod dialect;
+mod kernel;
 mod lanes;
 mod scalar;
 mod starts;

@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use super::batch::Job;
 use super::dialect::Dialect;
+use crate::bulk::copy_xor;
 use crate::series::{RowsMut, STALE_BITS};
 
 const SLOTS: usize = 1 << 10;
@@ -85,10 +86,17 @@ impl Twin {
     #[inline(always)]
     pub(super) fn copy<const XOR2: bool>(&self, out: &mut RowsMut<'_>) {
         let len = self.original.len();
-        out.times.copy_within(self.original.clone(), self.first_row);
+        let (earlier, later) = bytemuck::cast_slice_mut(out.times).split_at_mut(self.first_row);
+        copy_xor(&earlier[self.original.clone()], std::hint::black_box(0), &mut later[..len]);
         let (earlier, later) = out.words.split_at_mut(self.first_row);
-        for (word, &original) in later[..len].iter_mut().zip(&earlier[self.original.clone()]) {
-            *word = if XOR2 && original == STALE_BITS { original } else { original ^ self.xor };
+        let (originals, words) = (&earlier[self.original.clone()], &mut later[..len]);
+        copy_xor(originals, self.xor, words);
+        if XOR2 && originals.iter().fold(false, |any, &word| any | (word == STALE_BITS)) {
+            words
+                .iter_mut()
+                .zip(originals)
+                .filter(|(_, original)| **original == STALE_BITS)
+                .for_each(|(word, _)| *word = STALE_BITS);
         }
         if XOR2 && self.original.start < out.extras.starts.len() {
             out.extras.starts_mut(self.first_row..self.first_row + len);

@@ -15,7 +15,7 @@ pub(crate) use encode::{Meaning, count_changes, encode};
 
 use super::ints;
 use crate::bits::Cursor;
-use crate::{Damage, Fault, SimdLevel};
+use crate::{Damage, Fault, SimdLevel, bulk};
 
 /// How deeply forms may nest: runs of dictionary entries that are decimals.
 const MAX_DEPTH: usize = 3;
@@ -65,7 +65,7 @@ fn decode_nested(level: SimdLevel, cursor: &mut Cursor<'_>, depth: usize, out: &
     let id = cursor.byte()?;
     let unknown = || Fault::Unknown { what: "value form", id: id.into() }.at(cursor.position());
     match FORMS.get(usize::from(id)).ok_or_else(unknown)?.0 {
-        Form::Constant => read_literal(cursor).map(|word| fill(level, out, word)),
+        Form::Constant => read_literal(cursor).map(|word| bulk::fill(level, out, word)),
         Form::Integers => ints::decode(level, cursor, out),
         Form::Decimal => decimal::decode(level, cursor, false, out),
         Form::NearDecimal => decimal::decode(level, cursor, true, out),
@@ -74,9 +74,4 @@ fn decode_nested(level: SimdLevel, cursor: &mut Cursor<'_>, depth: usize, out: &
         Form::Dictionary => dictionary::decode(level, cursor, depth, out),
         Form::Xor => xor::decode(cursor, out),
     }
-}
-
-/// `slice::fill` with the level's widest stores.
-pub(crate) fn fill<T: Copy>(level: SimdLevel, out: &mut [T], value: T) {
-    crate::simd::vectorized!(level, _ => out.fill(value));
 }

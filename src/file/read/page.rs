@@ -13,7 +13,7 @@ use crate::codec::{histogram, text, words};
 use crate::file::directory::{Coding, Directory, Entry};
 use crate::file::layout::PageRecord;
 use crate::series::{Chunk, Kind, RowsMut, Span, Store, Stored, Wanted};
-use crate::{Damage, Error, Fault, Result, SimdLevel};
+use crate::{Damage, Error, Fault, Result, SimdLevel, bulk};
 
 pub(super) struct Page {
     archive: Arc<Archive>,
@@ -96,21 +96,21 @@ impl Page {
         let entry = &self.directory.entries[position];
         let mut cursor = self.cursor(entry)?;
         if let Coding::Constant(word) = entry.coding {
-            words::fill(level, out, word);
+            bulk::fill(level, out, word);
             return Ok(cursor);
         }
         if let Some(base) = entry.coding.base()
             && !BASES.with_borrow(|bases| bases.places.contains_key(&self.key(base)))
         {
             self.decode_words(level, base, out)?;
-            BASES.with_borrow_mut(|bases| bases.insert(self.key(base), out));
+            BASES.with_borrow_mut(|bases| bases.insert(level, self.key(base), out));
         }
         if !matches!(entry.coding, Coding::Copy(_)) {
             words::decode(level, &mut cursor, out).map_err(|damage| self.damaged(damage))?;
         }
         if let Some(base) = entry.coding.base() {
             BASES.with_borrow(|bases| match (entry.coding, &bases.words[bases.places[&self.key(base)].clone()]) {
-                (Coding::Copy(_), base) => out.copy_from_slice(base),
+                (Coding::Copy(_), base) => bulk::copy(level, base, out),
                 (_, base) => words::difference::add(level, base, out),
             });
         }
@@ -147,7 +147,7 @@ impl Store for Page {
             }
             .map_err(|damage| self.damaged(damage))?;
             if self.is_base[position] {
-                BASES.with_borrow_mut(|bases| bases.insert(self.key(position), out));
+                BASES.with_borrow_mut(|bases| bases.insert(wanted.level, self.key(position), out));
             }
             rows.extras.set_kind(range.clone(), entry.kind);
             if entry.has_starts {
@@ -156,6 +156,10 @@ impl Store for Page {
             }
         }
         Ok(Stored::Decoded { may_be_stale: entry.has_stale })
+    }
+
+    fn may_be_stale(&self, chunk: &Chunk) -> bool {
+        self.directory.entries[chunk.address as usize].has_stale
     }
 
     fn locate(&self, _: &Chunk, damage: Damage) -> Error {
@@ -184,6 +188,7 @@ type BaseKey = (u64, u64, u32, u32);
 struct Bases {
     places: HashMap<BaseKey, Range<usize>>,
     words: Vec<u64>,
+    used: usize,
 }
 
 thread_local! {
@@ -194,12 +199,15 @@ impl Bases {
     /// Small enough to stay in the CPU's cache.
     const MAX_WORDS: usize = 1 << 17;
 
-    fn insert(&mut self, key: BaseKey, words: &[u64]) {
-        if self.words.len() + words.len() > Self::MAX_WORDS {
+    fn insert(&mut self, level: SimdLevel, key: BaseKey, words: &[u64]) {
+        if self.used + words.len() > Self::MAX_WORDS {
             self.places.clear();
-            self.words.clear();
+            self.used = 0;
         }
-        self.places.insert(key, self.words.len()..self.words.len() + words.len());
-        self.words.extend_from_slice(words);
+        let place = self.used..self.used + words.len();
+        self.used = place.end;
+        self.words.resize(self.words.len().max(place.end), 0);
+        bulk::copy(level, words, &mut self.words[place.clone()]);
+        self.places.insert(key, place);
     }
 }

@@ -11,7 +11,7 @@ use crate::bits::Cursor;
 use crate::codec::{MAX_VALUES, ints};
 use crate::file::directory::Slice;
 use crate::file::layout::{MAX_PAGE_CHUNKS, TimelinePageRecord};
-use crate::{Damage, Fault, Result, SimdLevel};
+use crate::{Damage, Fault, Result, SimdLevel, bulk};
 
 pub(super) struct TimelinePage {
     bytes: Bytes,
@@ -83,7 +83,8 @@ impl Archive {
             }
         };
         let start = slice.start as usize;
-        out.copy_from_slice(times.get(start..start + out.len()).ok_or_else(missing)?);
+        let times = times.get(start..start + out.len()).ok_or_else(missing)?;
+        bulk::copy(level, bytemuck::cast_slice(times), bytemuck::cast_slice_mut(out));
         Ok(())
     }
 }

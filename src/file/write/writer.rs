@@ -13,9 +13,9 @@ use super::stripe::{self, Piece, Stripe};
 use super::timelines::Timelines;
 use crate::codec::words::count_changes;
 use crate::file::footer::{Footer, encode_metadata};
-use crate::file::layout::{MAX_LABEL_BYTES, MAX_PART_BYTES, MAX_TEXT_BYTES, PageRecord, SIGNATURE, Trailer};
+use crate::file::layout::{MAX_PART_BYTES, MAX_TEXT_BYTES, PageRecord, SIGNATURE, Trailer};
 use crate::file::packed::{Effort, pack};
-use crate::series::{Kind, Kinds, LabelsRef, MetricMetadata, Run, Value};
+use crate::series::{Kind, Kinds, LabelsRef, MAX_LABEL_BYTES, MetricMetadata, Run, Value};
 use crate::{Error, Result, SimdLevel, TimeUnit};
 
 /// Larger stripes compress no better. With the limit on texts, this also keeps every page under [`MAX_PART_BYTES`].

@@ -85,7 +85,7 @@ impl BatchLayout {
         let (times, values, keys) = buffer.freeze(len);
         let finish = |(array, column): (Option<ArrayRef>, &Column)| match (array, column) {
             (Some(array), _) => Ok(array),
-            (None, Column::Series) => dictionaries::series_column(&series, keys.clone()),
+            (None, Column::Series) => dictionaries::series_column(level, &series, keys.clone()),
             (None, Column::Timestamp) => Ok(self.time_column(times.clone(), None)),
             (None, _) => Ok(Arc::new(Float64Array::new(values.clone(), value_nulls.clone())) as ArrayRef),
         };

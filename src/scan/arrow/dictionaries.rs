@@ -9,10 +9,11 @@ use arrow_buffer::{NullBufferBuilder, OffsetBuffer, ScalarBuffer};
 use foldhash::HashMap;
 
 use super::Column;
-use crate::codec::words::fill;
+use crate::bulk::fill;
 use crate::scan::buffers;
-use crate::series::{LabelsRef, label_text, unescape};
+use crate::series::{LabelsRef, label_text, unescape, write_texts};
 use crate::{Result, SimdLevel};
+use arrow_schema::ArrowError;
 
 /// The `series` and label columns among `columns`, for series that each fill the given number of rows.
 ///
@@ -22,7 +23,7 @@ pub fn label_columns(columns: &[Column], series: &[(LabelsRef<'_>, usize)]) -> R
     let mut arrays = labels(level, columns, series)?;
     for (array, _) in arrays.iter_mut().zip(columns).filter(|(_, column)| **column == Column::Series) {
         let keys = buffers::column(row_count(series), |keys| fill_keys(level, keys, series, |position| position))?;
-        *array = Some(series_column(series, keys)?);
+        *array = Some(series_column(level, series, keys)?);
     }
     Ok(arrays)
 }
@@ -44,14 +45,14 @@ pub(super) fn fill_keys(
 }
 
 /// `keys` come from [`fill_keys`] with each series' own position.
-pub(super) fn series_column(series: &[(LabelsRef<'_>, usize)], keys: ScalarBuffer<i32>) -> Result<ArrayRef> {
-    let mut text = Vec::with_capacity(series.iter().map(|(labels, _)| labels.key().len() * 5 / 4 + 8).sum());
-    let write = |(labels, _): &(LabelsRef<'_>, usize)| {
-        let start = text.len();
-        labels.write_text(&mut text);
-        text.len() - start
-    };
-    let offsets = OffsetBuffer::from_lengths(series.iter().map(write));
+pub(super) fn series_column(
+    level: SimdLevel,
+    series: &[(LabelsRef<'_>, usize)],
+    keys: ScalarBuffer<i32>,
+) -> Result<ArrayRef> {
+    let (text, offsets) = write_texts(level, series.iter().map(|(labels, _)| *labels));
+    i32::try_from(text.len()).map_err(|_| ArrowError::OffsetOverflowError(text.len()))?;
+    let offsets = OffsetBuffer::new(offsets.iter().map(|&offset| offset as i32).collect());
     let values = StringArray::try_new(offsets, text.into(), None)?;
     // SAFETY: every key is the position of one of `series`, and `values` has an entry for each of those.
     Ok(Arc::new(unsafe { DictionaryArray::<Int32Type>::new_unchecked(Int32Array::new(keys, None), Arc::new(values)) }))

@@ -1,0 +1,62 @@
+//! Filling and copying columns with the widest aligned stores.
+//!
+//! Above a few kilobytes `memcpy` switches to `rep movsb`, which on AMD CPUs runs at a third of this
+//! speed unless both sides happen to share their alignment.
+
+use std::hint::black_box;
+use std::ops::Range;
+
+use crate::SimdLevel;
+use crate::simd::vectorized;
+
+const LINE_BYTES: usize = 64;
+const LINE_WORDS: usize = LINE_BYTES / 8;
+
+/// A cache line's worth of `value` at a time. The first and last stores overlap the aligned ones between.
+#[inline(always)]
+pub(crate) fn fill_inline<T: Copy>(out: &mut [T], value: T) {
+    let line = LINE_BYTES / size_of::<T>();
+    let Some(last) = out.len().checked_sub(line) else { return out.fill(value) };
+    out[..line].fill(value);
+    let first = out.as_ptr().align_offset(LINE_BYTES).min(line);
+    out[first..].chunks_exact_mut(line).for_each(|part| part.fill(value));
+    out[last..][..line].fill(value);
+}
+
+pub(crate) fn fill<T: Copy>(level: SimdLevel, out: &mut [T], value: T) {
+    vectorized!(level, _ => fill_inline(out, value));
+}
+
+/// Copies `source`, XORed with `mask`, to `out` of the same length.
+#[inline(always)]
+pub(crate) fn copy_xor(source: &[u64], mask: u64, out: &mut [u64]) {
+    let source = &source[..out.len()];
+    let Some(last) = out.len().checked_sub(LINE_WORDS) else {
+        return out.iter_mut().zip(source).for_each(|(word, source)| *word = source ^ mask);
+    };
+    copy_lines(&source[..LINE_WORDS], mask, &mut out[..LINE_WORDS]);
+    let first = out.as_ptr().align_offset(LINE_BYTES).min(LINE_WORDS);
+    copy_lines(&source[first..], mask, &mut out[first..]);
+    copy_lines(&source[last..][..LINE_WORDS], mask, &mut out[last..][..LINE_WORDS]);
+}
+
+#[inline(always)]
+fn copy_lines(source: &[u64], mask: u64, out: &mut [u64]) {
+    for (line, source) in out.as_chunks_mut::<LINE_WORDS>().0.iter_mut().zip(source.as_chunks::<LINE_WORDS>().0) {
+        *line = std::array::from_fn(|word| source[word] ^ mask);
+    }
+}
+
+/// Copies `source` to `out` of the same length.
+pub(crate) fn copy(level: SimdLevel, source: &[u64], out: &mut [u64]) {
+    // A mask that the compiler cannot see keeps it from turning the loop back into `memcpy`.
+    vectorized!(level, _ => copy_xor(source, black_box(0), out));
+}
+
+/// Moves `rows` of `column` down so that they start at `to`.
+pub(crate) fn move_down(column: &mut [u64], rows: Range<usize>, to: usize) {
+    const PIECE: usize = 2048 / 8;
+    for start in rows.clone().step_by(PIECE) {
+        column.copy_within(start..rows.end.min(start + PIECE), to + (start - rows.start));
+    }
+}
