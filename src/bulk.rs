@@ -60,3 +60,17 @@ pub(crate) fn move_down(column: &mut [u64], rows: Range<usize>, to: usize) {
         column.copy_within(start..rows.end.min(start + PIECE), to + (start - rows.start));
     }
 }
+
+/// Asks the CPU for the part of `range` that lies in `bytes`, to be read soon.
+#[inline(always)]
+pub(crate) fn prefetch(bytes: &[u8], range: Range<usize>) {
+    for byte in bytes.get(range).unwrap_or_default().iter().step_by(LINE_BYTES) {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: every x86-64 CPU has SSE, and a prefetch reads nothing that the program can see.
+        unsafe {
+            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(std::ptr::from_ref(byte).cast());
+        }
+        #[cfg(not(target_arch = "x86_64"))]
+        std::hint::black_box(*byte);
+    }
+}

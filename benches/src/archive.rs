@@ -9,7 +9,8 @@ use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use parquet::basic::{Compression, Encoding, ZstdLevel};
 use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder};
-use silverpack::{Codec, ReaderBuilder};
+use silverpack::ingest::sort::{self, Sorter};
+use silverpack::{Codec, ReaderBuilder, SimdLevel};
 
 use crate::Result;
 use crate::corpus::{self, Corpus};
@@ -24,7 +25,7 @@ pub fn run(corpus: &Corpus) -> Result<()> {
     let mut gorilla = Table::new("Gorilla archive to Arrow, M/s", [("tsz, decoding only", 0), ("silverpack", 0), ("ratio", 1)]);
     let mut packs = Table::new("Pack from Arrow, M/s", [("parquet, zstd 3", 1), ("silverpack", 1), ("ratio", 1)]);
     for (name, hosts, dense) in [("usual", 4, false), ("dense", 8, true)] {
-        let shape = Shape { hosts, hours: 6, dense, seed: 1 };
+        let shape = Shape { hosts, hours: 12, dense, seed: 1 };
         fleet::write(&corpus.template(), shape, Codec::Auto, File::create(path("auto.svp"))?)?;
         fleet::write(&corpus.template(), shape, Codec::Gorilla, File::create(path("gorilla.svp"))?)?;
         let batches = ReaderBuilder::open(path("auto.svp"))?.build().collect::<std::result::Result<Vec<_>, _>>()?;
@@ -87,27 +88,19 @@ fn filling(batches: &[RecordBatch]) -> f64 {
     let (mut times, mut values, mut keys) = (vec![0i64; most], vec![0f64; most], vec![0i32; most]);
     best(|| {
         for rows in batches.iter().map(RecordBatch::num_rows) {
-            times[..rows].fill(black_box(1));
-            values[..rows].fill(black_box(1.0));
-            keys[..rows].fill(black_box(1));
+            let (time, value, key) = black_box((1, 1.0, 1));
+            SimdLevel::default().vectorize(#[inline(always)] || {
+                times[..rows].fill(time);
+                values[..rows].fill(value);
+                keys[..rows].fill(key);
+            });
             black_box((&times, &values, &keys));
         }
     })
 }
 
 fn pack(batches: &[RecordBatch]) -> Result<Vec<u8>> {
-    use arrow_array::cast::AsArray;
-    use arrow_array::types::*;
-    let mut writer = silverpack::Writer::new(Vec::new(), Default::default())?;
-    for batch in batches {
-        let series = batch[ "series"].as_dictionary::<Int32Type>();
-        let (times, values) = (batch["timestamp"].as_primitive::<TimestampMillisecondType>().values(), batch["value"].as_primitive::<Float64Type>().values());
-        let mut at = 0;
-        for keys in series.keys().values().chunk_by(|a, b| a == b) {
-            let labels: silverpack::Labels = series.values().as_string::<i32>().value(keys[0] as usize).parse()?;
-            writer.write(labels.as_ref(), silverpack::series::Run::of_floats(&times[at..at + keys.len()], &values[at..at + keys.len()]))?;
-            at += keys.len();
-        }
-    }
-    Ok(writer.finish()?)
+    let mut sorter = Sorter::new(sort::Options::default());
+    batches.iter().try_for_each(|batch| sorter.write_arrow(batch))?;
+    Ok(sorter.finish(Vec::new())?)
 }

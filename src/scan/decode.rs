@@ -7,7 +7,7 @@ use super::overlap::{self, Overlap};
 use super::task::Placed;
 use super::{Needs, Task};
 use crate::gorilla::{BatchDecoder, Dialect, Job};
-use crate::series::{Kind, Omission, RowsMut, STALE_BITS, Stored, Wanted};
+use crate::series::{Omission, RowsMut, STALE_BITS, Stored, Wanted};
 use crate::simd::vectorized;
 use crate::{Error, Result, SimdLevel};
 
@@ -33,29 +33,40 @@ pub(super) fn decode_step(
     let plan = &*task.plan;
     let mut kept = segments.last().map_or(0, |last| last.rows.end);
     let may_be_stale = read_chunks(task, parts.clone(), needs, rows, kept)?;
-    let (mut next, mut may_be_stale, mut stale) = (kept, may_be_stale.into_iter(), 0);
+    let (mut next, mut stale) = (kept, 0);
+    let first_chunk = task.chunk_range(parts.clone()).start;
+    let checks = |id: usize| may_be_stale[id - first_chunk] && !plan.keeps_stale;
     for index in parts {
         let (part, first) = (task.parts[index], kept);
-        let mut overlap = Overlap::default();
-        let mut check_stale = false;
-        for placed in &task.chunks[task.chunk_range(index..index + 1)] {
-            let mut range = next..next + placed.chunk.samples as usize;
+        let (mut ids, mut overlap) = (task.chunk_range(index..index + 1), Overlap::default());
+        while let Some(id) = ids.next() {
+            let (chunk, place) = (&task.chunks[id], &task.places[id]);
+            let mut range = next..next + chunk.samples as usize;
+            // Neighbours that need the same treatment get it together.
+            let is_alike = |other: usize| {
+                !task.chunks[other].clipped
+                    && checks(other) == checks(id)
+                    && scale(task, &task.places[other]) == scale(task, place)
+            };
+            while !part.merges && !chunk.clipped && !ids.is_empty() && is_alike(ids.start) {
+                range.end += task.chunks[ids.start].samples as usize;
+                ids.start += 1;
+            }
             next = range.end;
-            rescale(task, placed, rows, range.clone())?;
-            if placed.chunk.clipped {
-                let inside = placed.chunk.span.positions_in(&rows.times[range.clone()]);
+            rescale(task, place, rows, range.clone())?;
+            if chunk.clipped {
+                let inside = chunk.span.positions_in(&rows.times[range.clone()]);
                 range = range.start + inside.start..range.start + inside.end;
             }
-            check_stale = may_be_stale.next() == Some(true) && !plan.keeps_stale || check_stale && part.merges;
             if part.merges {
-                overlap.add(placed, range);
+                overlap.add(place, range);
             } else {
-                kept += keep(plan.level, rows, range, kept, check_stale, &mut stale);
+                kept += keep(plan.level, rows, range, kept, checks(id), &mut stale);
             }
         }
         if part.merges {
             let merged = overlap::merge(task, part.series, overlap, rows, kept)?;
-            kept += keep(plan.level, rows, kept..kept + merged, kept, check_stale, &mut stale);
+            kept += keep(plan.level, rows, kept..kept + merged, kept, !plan.keeps_stale, &mut stale);
         }
         match segments.last_mut() {
             Some(last) if last.series == part.series => last.rows.end = kept,
@@ -78,11 +89,11 @@ fn read_chunks(
 ) -> Result<Vec<bool>> {
     let level = task.plan.level;
     let mut may_be_stale = Vec::with_capacity(task.chunk_range(parts.clone()).len());
-    let (mut xor, mut xor2) = (Vec::new(), Vec::new());
+    let (mut xor, mut xor2) = (Vec::with_capacity(may_be_stale.capacity()), Vec::new());
     for part in parts {
         let merges = task.parts[part].merges;
         for id in task.chunk_range(part..part + 1) {
-            let chunk = &task.chunks[id].chunk;
+            let chunk = &task.chunks[id];
             let wanted =
                 Wanted { times: needs.times || merges || chunk.clipped, values: needs.values || merges, level };
             let job = |bytes| Job { id, bytes, first_row: at, samples: chunk.samples as usize };
@@ -103,13 +114,18 @@ fn read_chunks(
         if !jobs.is_empty() {
             GORILLA.with_borrow_mut(|decoder| decoder.decode_jobs(dialect, level, &mut jobs, rows)).map_err(
                 |error| {
-                    let chunk = &task.chunks[error.chunk].chunk;
+                    let chunk = &task.chunks[error.chunk];
                     chunk.store.locate(chunk, error.damage)
                 },
             )?;
         }
     }
     Ok(may_be_stale)
+}
+
+#[inline]
+fn scale(task: &Task, place: &Placed) -> i64 {
+    task.plan.dataset.members()[place.member as usize].scale
 }
 
 /// Brings a chunk's times to the dataset's unit.
@@ -138,25 +154,26 @@ fn keep(
     check_stale: bool,
     stale: &mut u64,
 ) -> usize {
-    let words = &rows.words[range.clone()];
-    let has_stale = check_stale
-        && (rows
-            .extras
-            .kinds
-            .get(range.start..)
-            .is_some_and(|kinds| kinds.iter().take(words.len()).any(|&kind| kind == Kind::Histogram))
-            || vectorized!(level, _ => words.iter().fold(false, |any, &word| any | (word == STALE_BITS))));
     let (mut start, mut kept) = (range.start, 0);
-    if has_stale {
-        for row in range.clone() {
-            if rows.extras.is_stale(rows.extras.kind(row), rows.words[row]) {
-                rows.move_down(start..row, to + kept);
-                kept += row - start;
-                start = row + 1;
-                *stale += 1;
-            }
-        }
+    while let Some(row) = check_stale.then(|| find_stale(level, rows, start..range.end)).flatten() {
+        rows.move_down(start..row, to + kept);
+        kept += row - start;
+        start = row + 1;
+        *stale += 1;
     }
     rows.move_down(start..range.end, to + kept);
     kept + range.end - start
+}
+
+fn find_stale(level: SimdLevel, rows: &RowsMut<'_>, mut range: Range<usize>) -> Option<usize> {
+    const BLOCK: usize = 32;
+    if range.start < rows.extras.kinds.len() {
+        return range.find(|&row| rows.extras.is_stale(rows.extras.kind(row), rows.words[row]));
+    }
+    let (words, is_stale) = (&rows.words[range.clone()], |word: &u64| *word == STALE_BITS);
+    vectorized!(level, _ => {
+        let is_clear = |block: &&[u64; BLOCK]| block.iter().map(|word| u64::from(is_stale(word)).wrapping_neg()).fold(0, |any, mask| any | mask) == 0;
+        let clear = words.as_chunks().0.iter().take_while(is_clear).count() * BLOCK;
+        words[clear..].iter().position(is_stale).map(|row| range.start + clear + row)
+    })
 }

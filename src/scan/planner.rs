@@ -4,14 +4,14 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::series_merge::SeriesMerge;
-use super::task::{Part, Placed, STEP_ROWS, TASK_ROWS};
+use super::task::{Placed, STEP_ROWS, TASK_ROWS};
 use super::{Plan, Task};
 use crate::Result;
 use crate::series::{Chunk, Span};
 
 /// Bounds a task's labels and dictionaries where series are short.
 const TASK_SERIES: usize = 4096;
-const TASK_LABEL_BYTES: usize = 4 << 20;
+const TASK_LABEL_BYTES: usize = 256 << 10;
 
 /// A plan's tasks, in series order. It ends after an error.
 pub struct Tasks {
@@ -19,14 +19,15 @@ pub struct Tasks {
     span: Span,
     merge: SeriesMerge,
     /// The current series' chunks that no task has yet, by rising start.
-    waiting: VecDeque<Placed>,
+    waiting: VecDeque<(Chunk, Placed)>,
     from_prometheus: bool,
     /// Whether an earlier task has some of the current series.
     is_continued: bool,
     /// How many of the waiting chunks are known to need no merging, or are the rest of an overlap.
     apart: usize,
     overlapping: usize,
-    listed: Vec<Chunk>,
+    /// Chunks in the last task: a guess at the next.
+    chunk_count: usize,
     has_failed: bool,
 }
 
@@ -41,73 +42,131 @@ impl Tasks {
             is_continued: false,
             apart: 0,
             overlapping: 0,
-            listed: Vec::new(),
+            chunk_count: 0,
             has_failed: false,
         })
     }
 
+    /// Tasks break between series where they can, for callers that need each series whole.
     fn next_task(&mut self) -> Result<Option<Task>> {
         let mut task = Task::new(self.plan.clone());
-        let mut is_listed = false;
-        while task.series.len() < TASK_SERIES && task.series.key_bytes() < TASK_LABEL_BYTES {
-            if self.waiting.is_empty() {
-                is_listed = false;
-                // Tasks break between series where they can, for callers that need each series whole.
-                if task.continues
-                    || !self.next_series()?
-                    || !task.has_room(self.waiting.iter().map(|placed| placed.chunk.samples as usize).sum())
-                {
-                    break;
-                }
-            }
-            let Some(merges) = self.take_part(&mut task) else { break };
-            if !std::mem::replace(&mut is_listed, true) {
-                task.continues |= std::mem::replace(&mut self.is_continued, true);
-                task.series.push(self.merge.current());
-                task.from_prometheus.push(self.from_prometheus);
-            }
-            task.parts.push(Part { series: task.series.len() - 1, end: task.chunks.len(), merges });
+        task.chunks.reserve(self.chunk_count * 5 / 4);
+        task.places.reserve(self.chunk_count * 5 / 4);
+        self.take_waiting(&mut task);
+        while self.waiting.is_empty()
+            && !task.continues
+            && task.series.len() < TASK_SERIES
+            && task.series.key_bytes() < TASK_LABEL_BYTES
+            && self.merge.next_series()?.is_some()
+        {
+            self.add_series(&mut task)?;
         }
+        self.chunk_count = task.chunks.len();
         Ok((!task.parts.is_empty()).then_some(task))
     }
 
-    /// Lists the chunks of the next series that has any in the time range.
-    fn next_series(&mut self) -> Result<bool> {
-        while self.waiting.is_empty() {
-            if self.merge.next_series()?.is_none() {
-                return Ok(false);
-            }
-            self.waiting.clear();
-            let mut holders = 0;
-            self.from_prometheus = self.merge.chunks(&mut self.listed, |member, chunks| {
-                holders += 1;
-                let source = &self.plan.dataset.members()[member];
-                for mut chunk in chunks.drain(..) {
+    /// Lists the current series' chunks straight into the task. If they overlap or do not fit, they move on to wait.
+    fn add_series(&mut self, task: &mut Task) -> Result<()> {
+        let (first, members) = (task.chunks.len(), self.plan.dataset.members());
+        let (mut holder, mut rows, mut reach, mut is_simple) = (0, 0, None, true);
+        self.from_prometheus = self.merge.chunks(&mut task.chunks, |member, chunks| {
+            let (source, before) = (&members[member], reach);
+            let in_order = source.source.info().chunks_in_order;
+            for chunk in chunks.iter_mut() {
+                if source.scale != 1 || self.span != Span::ALL {
                     chunk.span = source.scaled(chunk.span);
                     chunk.clip(self.span);
-                    if !chunk.span.is_empty() {
-                        self.waiting.push_back(Placed { chunk, member: member as u32, holder: holders });
-                    }
                 }
-            })?;
-            if holders > 1 {
-                self.waiting.make_contiguous().sort_by_key(|placed| placed.chunk.span.min);
+                is_simple &= !chunk.span.is_empty() && if in_order { before } else { reach } < Some(chunk.span.min);
+                reach = reach.max(Some(chunk.span.max));
+                rows += chunk.samples as usize;
             }
-        }
+            task.places.resize(task.places.len() + chunks.len(), Placed { member: member as u32, holder });
+            holder += 1;
+        })?;
         self.is_continued = false;
-        Ok(true)
+        if is_simple && rows <= STEP_ROWS && task.has_room(rows) {
+            if task.chunks.len() > first {
+                self.enter_series(task);
+                task.push_part(task.chunks.len(), rows, false);
+            }
+            return Ok(());
+        }
+        self.waiting.clear();
+        self.waiting.extend(
+            task.chunks.drain(first..).zip(task.places.drain(first..)).filter(|(chunk, _)| !chunk.span.is_empty()),
+        );
+        self.waiting.make_contiguous().sort_by_key(|(chunk, _)| chunk.span.min);
+        if task.has_room(rows) {
+            self.take_waiting(task);
+        }
+        Ok(())
     }
 
-    /// Measures the chain of chunks that overlap the first waiting one, and notes whether it needs merging.
-    fn find_overlap(&mut self) {
-        let first = &self.waiting[0];
-        let (mut reach, mut len, mut is_one_holder) = (first.chunk.span.max, 1, true);
-        while let Some(next) = self.waiting.get(len).filter(|next| next.chunk.span.min <= reach) {
-            reach = reach.max(next.chunk.span.max);
-            is_one_holder &= next.holder == first.holder;
+    fn enter_series(&mut self, task: &mut Task) {
+        task.continues |= std::mem::replace(&mut self.is_continued, true);
+        task.series.push(self.merge.current());
+        task.from_prometheus.push(self.from_prometheus);
+    }
+
+    /// Moves as many waiting chunks to the task as fit.
+    fn take_waiting(&mut self, task: &mut Task) {
+        let parts_before = task.parts.len();
+        while let Some((len, merges)) = self.next_part(task) {
+            if task.parts.len() == parts_before {
+                self.enter_series(task);
+            }
+            let first = task.chunks.len();
+            for (chunk, place) in self.waiting.drain(..len) {
+                task.chunks.push(chunk);
+                task.places.push(place);
+            }
+            task.push_part(
+                task.chunks.len(),
+                task.chunks[first..].iter().map(|chunk| chunk.samples as usize).sum(),
+                merges,
+            );
+            if merges {
+                self.overlapping -= len;
+                self.end_window(task, first);
+            }
+        }
+    }
+
+    /// How many waiting chunks make the task's next part, and whether they need merging.
+    fn next_part(&mut self, task: &Task) -> Option<(usize, bool)> {
+        let (mut len, mut rows) = (0, 0);
+        while let Some((next, _)) = self.waiting.get(len)
+            && rows < STEP_ROWS
+        {
+            rows += next.samples as usize;
+            if self.apart + self.overlapping == 0 {
+                self.find_overlap(len);
+            }
+            if self.apart == 0 || !task.has_room(rows) {
+                break;
+            }
+            self.apart -= 1;
             len += 1;
         }
-        if len == 1 || is_one_holder && self.plan.dataset.members()[first.member as usize].source.info().chunks_in_order
+        match len {
+            0 if self.overlapping > 0 => self.next_window(task).map(|len| (len, true)),
+            0 => None,
+            _ => Some((len, false)),
+        }
+    }
+
+    /// Measures the chain of waiting chunks that overlap the one at `position`, and notes whether it needs merging.
+    fn find_overlap(&mut self, position: usize) {
+        let (first, place) = &self.waiting[position];
+        let (mut reach, mut len, mut is_one_holder) = (first.span.max, 1, true);
+        while let Some((next, next_place)) = self.waiting.get(position + len).filter(|(next, _)| next.span.min <= reach)
+        {
+            reach = reach.max(next.span.max);
+            is_one_holder &= next_place.holder == place.holder;
+            len += 1;
+        }
+        if len == 1 || is_one_holder && self.plan.dataset.members()[place.member as usize].source.info().chunks_in_order
         {
             self.apart = len;
         } else {
@@ -115,59 +174,34 @@ impl Tasks {
         }
     }
 
-    /// Moves some waiting chunks to the task, if they fit, and returns whether they need merging.
-    fn take_part(&mut self, task: &mut Task) -> Option<bool> {
-        let (rows_before, chunks_before) = (task.rows, task.chunks.len());
-        while let Some(first) = self.waiting.front()
-            && task.rows - rows_before < STEP_ROWS
-            && task.has_room(first.chunk.samples as usize)
-        {
-            if self.apart + self.overlapping == 0 {
-                self.find_overlap();
-            }
-            if self.apart == 0 {
-                break;
-            }
-            self.apart -= 1;
-            task.extend(self.waiting.pop_front());
-        }
-        if task.chunks.len() > chunks_before {
-            return Some(false);
-        }
-        (self.overlapping > 0 && self.take_window(task)).then_some(true)
-    }
-
-    /// Takes the next stretch of time from an overlap. A chunk that runs past its end is read again for the next.
-    fn take_window(&mut self, task: &mut Task) -> bool {
-        let start = self.waiting[0].chunk.span.min;
+    /// How many chunks make the next stretch of time in an overlap, if they fit.
+    fn next_window(&self, task: &Task) -> Option<usize> {
         let (mut rows, mut len) = (0, 0);
-        for placed in self.waiting.range(..self.overlapping) {
+        for (chunk, _) in self.waiting.range(..self.overlapping) {
             // Going well past the chunks that open the window keeps the share read twice small.
-            if rows >= TASK_ROWS / 2
-                && placed.chunk.span.min > start
-                && placed.chunk.span.min > self.waiting[len / 2].chunk.span.min
-            {
+            if rows >= TASK_ROWS / 2 && chunk.span.min > self.waiting[len / 2].0.span.min {
                 break;
             }
-            rows += placed.chunk.samples as usize;
+            rows += chunk.samples as usize;
             len += 1;
         }
-        if !task.has_room(rows) {
-            return false;
-        }
-        let next_start = (len < self.overlapping).then(|| self.waiting[len].chunk.span.min);
-        let first = task.chunks.len();
-        task.extend(self.waiting.drain(..len));
-        self.overlapping -= len;
-        let Some(next_start) = next_start else { return true };
-        for placed in task.chunks[first..].iter_mut().rev().filter(|placed| placed.chunk.span.max >= next_start) {
-            let mut rest = placed.clone();
-            rest.chunk.clip(Span { min: next_start, max: i64::MAX });
-            placed.chunk.clip(Span { min: i64::MIN, max: next_start - 1 });
-            self.waiting.push_front(rest);
+        task.has_room(rows).then_some(len)
+    }
+
+    /// Ends the window of the task's chunks from `first` on where the next starts. A chunk that runs on is read again then.
+    fn end_window(&mut self, task: &mut Task, first: usize) {
+        let Some(next_start) = self.waiting.front().filter(|_| self.overlapping > 0).map(|(next, _)| next.span.min)
+        else {
+            return;
+        };
+        let window = task.chunks[first..].iter_mut().zip(&task.places[first..]);
+        for (chunk, &place) in window.rev().filter(|(chunk, _)| chunk.span.max >= next_start) {
+            let mut rest = chunk.clone();
+            rest.clip(Span { min: next_start, max: i64::MAX });
+            chunk.clip(Span { min: i64::MIN, max: next_start - 1 });
+            self.waiting.push_front((rest, place));
             self.overlapping += 1;
         }
-        true
     }
 }
 

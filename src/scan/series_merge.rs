@@ -112,19 +112,20 @@ impl SeriesMerge {
         self.series.get(self.next - 1)
     }
 
-    /// Lists the current series' chunks in each source that holds it. `take` gets the member and must empty the list.
-    /// Returns whether the series came from Prometheus in all of them.
+    /// Adds the current series' chunks from each source that holds it, calling `listed` with the source's
+    /// position and its chunks. Returns whether the series came from Prometheus in all of them.
     pub(super) fn chunks(
         &mut self,
-        listed: &mut Vec<Chunk>,
-        mut take: impl FnMut(usize, &mut Vec<Chunk>),
+        chunks: &mut Vec<Chunk>,
+        mut listed: impl FnMut(usize, &mut [Chunk]),
     ) -> Result<bool> {
         let start = self.next.checked_sub(2).map_or(0, |before| self.holder_ends[before]);
         let mut from_prometheus = true;
         for &(input, id) in &self.holders[start..self.holder_ends[self.next - 1]] {
             let input = &mut self.inputs[input];
-            from_prometheus &= input.cursor.chunks(id, listed)?;
-            take(input.member, listed);
+            let first = chunks.len();
+            from_prometheus &= input.cursor.chunks(id, chunks)?;
+            listed(input.member, &mut chunks[first..]);
         }
         Ok(from_prometheus)
     }
@@ -166,7 +167,8 @@ impl SeriesMerge {
     fn take_holders(&mut self, position: usize) -> Result<()> {
         let (labels, inputs) = (self.series.get(position), &mut self.inputs);
         // A source may list a series more than once, so look again after moving on.
-        while self.order.last().is_some_and(|&input| inputs[input].head() == labels) {
+        let all = self.holders.len();
+        while self.holders.len() == all || self.order.last().is_some_and(|&input| inputs[input].head() == labels) {
             let first = self.holders.len();
             while let Some(input) =
                 self.order.pop_if(|input| first == self.holders.len() || inputs[*input].head() == labels)

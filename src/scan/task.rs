@@ -12,12 +12,11 @@ use crate::series::{Chunk, Extras, LabelsRef, RowsMut, Run, SeriesList};
 /// The rows of a batch: at 20 bytes each, they fill one huge page.
 pub(super) const TASK_ROWS: usize = (2 << 20) / 20 - 64;
 /// Rows decoded at a time, so that trimming and merging find them still in the CPU's cache.
-pub(super) const STEP_ROWS: usize = 24 << 10;
+pub(super) const STEP_ROWS: usize = 48 << 10;
 
-/// A chunk, and where it came from.
-#[derive(Clone)]
+/// Where a chunk came from.
+#[derive(Clone, Copy)]
 pub(super) struct Placed {
-    pub(super) chunk: Chunk,
     /// The source's position in the dataset.
     pub(super) member: u32,
     /// Tells apart the listings that were joined into one series.
@@ -32,6 +31,8 @@ pub(super) struct Part {
     pub(super) end: usize,
     /// Whether the chunks overlap in time.
     pub(super) merges: bool,
+    /// The samples in its chunks.
+    pub(super) rows: usize,
 }
 
 /// Which columns a caller will look at. The others may hold anything.
@@ -64,22 +65,26 @@ pub struct Task {
     pub(super) from_prometheus: Vec<bool>,
     pub(super) continues: bool,
     pub(super) parts: Vec<Part>,
-    pub(super) chunks: Vec<Placed>,
+    pub(super) chunks: Vec<Chunk>,
+    /// One for each chunk.
+    pub(super) places: Vec<Placed>,
     pub(super) rows: usize,
 }
 
 impl Task {
     pub(super) fn new(plan: Arc<Plan>) -> Self {
-        let (series, from_prometheus, parts, chunks) = Default::default();
-        Self { plan, series, from_prometheus, continues: false, parts, chunks, rows: 0 }
+        let (series, from_prometheus, parts, chunks, places) = Default::default();
+        Self { plan, series, from_prometheus, continues: false, parts, chunks, places, rows: 0 }
     }
 
     pub(super) fn has_room(&self, rows: usize) -> bool {
-        self.chunks.is_empty() || self.rows + rows <= TASK_ROWS
+        self.parts.is_empty() || self.rows + rows <= TASK_ROWS
     }
 
-    pub(super) fn extend(&mut self, chunks: impl IntoIterator<Item = Placed>) {
-        self.chunks.extend(chunks.into_iter().inspect(|placed| self.rows += placed.chunk.samples as usize));
+    /// Makes the last series' chunks up to `end`, which hold `rows`, a part.
+    pub(super) fn push_part(&mut self, end: usize, rows: usize, merges: bool) {
+        self.parts.push(Part { series: self.series.len() - 1, end, merges, rows });
+        self.rows += rows;
     }
 
     /// The series, in order. Some may turn out to have no samples in the time range.
@@ -100,9 +105,7 @@ impl Task {
     /// Each chunk, with the position of its series.
     pub fn chunks(&self) -> impl Iterator<Item = (usize, &Chunk)> {
         (0..self.parts.len()).flat_map(move |part| {
-            self.chunks[self.chunk_range(part..part + 1)]
-                .iter()
-                .map(move |placed| (self.parts[part].series, &placed.chunk))
+            self.chunks[self.chunk_range(part..part + 1)].iter().map(move |chunk| (self.parts[part].series, chunk))
         })
     }
 
@@ -118,10 +121,7 @@ impl Task {
             let (first, mut rows) = (next, 0);
             // A small remainder would leave the decoder's lanes idle, so it joins the last step.
             while next < self.parts.len() && (rows < STEP_ROWS || left - rows < STEP_ROWS / 2) {
-                rows += self.chunks[self.chunk_range(next..next + 1)]
-                    .iter()
-                    .map(|placed| placed.chunk.samples as usize)
-                    .sum::<usize>();
+                rows += self.parts[next].rows;
                 next += 1;
             }
             left -= rows;
@@ -153,11 +153,8 @@ impl Task {
         let mut segments = Vec::new();
         let constant = |part: usize| {
             let chunks = &self.chunks[self.chunk_range(part..part + 1)];
-            let value = chunks.first()?.chunk.constant.filter(|_| !self.parts[part].merges)?;
-            chunks
-                .iter()
-                .all(|placed| placed.chunk.constant.map(f64::to_bits) == Some(value.to_bits()))
-                .then_some(value)
+            let value = chunks.first()?.constant.filter(|_| !self.parts[part].merges)?;
+            chunks.iter().all(|chunk| chunk.constant.map(f64::to_bits) == Some(value.to_bits())).then_some(value)
         };
         for mut step in self.steps() {
             while let Some(first) = step.next() {
