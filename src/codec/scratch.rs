@@ -3,24 +3,28 @@
 use std::cell::RefCell;
 use std::ops::{Deref, DerefMut};
 
+/// Buffers come in powers of two, up to twice the longest sequence.
+const SIZES: usize = 18;
+const LEAST_WORDS: usize = 64;
+/// The most words that a thread keeps of any one size.
+const SPARE_WORDS: usize = 1 << 19;
+
 thread_local! {
-    static SPARE: RefCell<Vec<Vec<u64>>> = const { RefCell::new(Vec::new()) };
+    static SPARE: RefCell<[Vec<Box<[u64]>>; SIZES]> = const { RefCell::new([const { Vec::new() }; SIZES]) };
 }
 
 /// Words with arbitrary contents, returned to the thread's pool on drop.
 pub(crate) struct Scratch {
-    words: Vec<u64>,
+    words: Box<[u64]>,
     len: usize,
 }
 
 impl Scratch {
     #[inline]
     pub(crate) fn new(len: usize) -> Self {
-        let mut words = SPARE.with_borrow_mut(Vec::pop).unwrap_or_default();
-        if words.len() < len {
-            words.resize(len, 0);
-        }
-        Self { words, len }
+        let capacity = len.max(LEAST_WORDS).next_power_of_two();
+        let spare = SPARE.with_borrow_mut(|spare| spare.get_mut(capacity.ilog2() as usize)?.pop());
+        Self { words: spare.unwrap_or_else(|| vec![0; capacity].into()), len }
     }
 
     /// Takes the first `len` items.
@@ -31,6 +35,10 @@ impl Scratch {
             *slot = item;
         }
         scratch
+    }
+
+    pub(crate) fn capacity(&self) -> usize {
+        self.words.len()
     }
 }
 
@@ -52,7 +60,16 @@ impl DerefMut for Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
+        let capacity = self.capacity();
         // While the thread exits the pool may be gone, and the words are simply freed.
-        let _ = SPARE.try_with(|spare| spare.borrow_mut().push(std::mem::take(&mut self.words)));
+        let _ = SPARE.try_with(|spare| {
+            if let Some(spare) = spare
+                .borrow_mut()
+                .get_mut(capacity.ilog2() as usize)
+                .filter(|spare| spare.len() * capacity < SPARE_WORDS)
+            {
+                spare.push(std::mem::take(&mut self.words));
+            }
+        });
     }
 }

@@ -30,7 +30,7 @@ pub(super) fn pack(bytes: &[u8], effort: Effort) -> Vec<u8> {
     let mut out = Vec::with_capacity(zstd::zstd_safe::compress_bound(bytes.len()) + 10);
     let (level, worthwhile) = match effort {
         Effort::None => (0, 0),
-        Effort::Quick => (3, bytes.len() - bytes.len() / 4),
+        Effort::Quick => (3, bytes.len() - bytes.len() / 8),
         Effort::Thorough => (9, bytes.len()),
     };
     if worthwhile > 32 {

@@ -109,6 +109,11 @@ impl RowBuffer {
         Ok(Self { slab: Slab::new(capacity * 20)?, capacity })
     }
 
+    /// A buffer that no array will keep, so it may as well be large enough to come from the pool.
+    pub(super) fn for_steps(rows: usize) -> Result<Self> {
+        Self::new(rows.max(LEAST_POOLED / 16))
+    }
+
     pub(super) fn columns(&self) -> (&[i64], &[u64]) {
         let (times, words) = self.slab.as_ref()[..self.capacity * 16].split_at(self.capacity * 8);
         (cast_slice(times), cast_slice(words))

@@ -133,7 +133,7 @@ impl Task {
     ///
     /// The runs are still in the CPU's cache, so this is the fastest way to aggregate.
     pub fn for_each_run(&self, needs: Needs, mut visit: impl FnMut(usize, Run<'_>)) -> Result<()> {
-        let mut buffer = RowBuffer::new(self.rows)?;
+        let mut buffer = RowBuffer::for_steps(self.rows)?;
         let (times, words, _) = buffer.columns_mut();
         let mut segments = Vec::new();
         for parts in self.steps() {
@@ -148,7 +148,7 @@ impl Task {
 
     /// As [`for_each_run`](Self::for_each_run), but chunks known to be constant are not expanded.
     pub fn for_each_stretch(&self, needs: Needs, mut visit: impl FnMut(usize, Stretch<'_>)) -> Result<()> {
-        let mut buffer = RowBuffer::new(self.rows)?;
+        let mut buffer = RowBuffer::for_steps(self.rows)?;
         let (times, words, _) = buffer.columns_mut();
         let mut segments = Vec::new();
         let constant = |part: usize| {

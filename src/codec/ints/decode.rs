@@ -32,6 +32,8 @@ fn decode_on<S: Simd>(simd: S, cursor: &mut Cursor<'_>, out: &mut [u64]) -> Resu
     let mut sums = Sums::<S> {
         value: if predictor == Predictor::Line { ramp + *first } else { S::u64s::splat(simd, *first) },
         slope: S::u64s::splat(simd, slope),
+        // As a constant, LLVM would merge this shuffle with the next into a slower one.
+        upper: S::u64s::splat(simd, std::hint::black_box(0x0f0e_0d0c_0b0a_0908)).to_bytes(),
     };
     let mut scratch = Scratch::new(tiers::SCRATCH_WORDS);
     for block in out.chunks_mut(tiers::BLOCK) {
@@ -66,6 +68,8 @@ fn residual<S: Simd>(simd: S, codes: &[u64], sign: u32, center: u64) -> S::u64s 
 struct Sums<S: Simd> {
     value: S::u64s,
     slope: S::u64s,
+    /// Byte indexes that give both lanes of a pair the upper one.
+    upper: S::u8s,
 }
 
 impl<S: Simd> Sums<S> {
@@ -90,8 +94,13 @@ impl<S: Simd> Sums<S> {
     fn next(&mut self, simd: S, predictor: Predictor, residuals: S::u64s) -> S::u64s {
         match predictor {
             Predictor::Level => residuals + self.value,
-            Predictor::Previous => running_sum(simd, &mut self.value, residuals),
-            Predictor::Trend => running_sum(simd, &mut self.value, running_sum(simd, &mut self.slope, residuals)),
+            Predictor::Previous => running_sum(simd, self.upper, &mut self.value, residuals),
+            Predictor::Trend => running_sum(
+                simd,
+                self.upper,
+                &mut self.value,
+                running_sum(simd, self.upper, &mut self.slope, residuals),
+            ),
             Predictor::Line => {
                 let values = residuals + self.value;
                 self.value += self.slope << S::u64s::LEN.ilog2();
@@ -102,16 +111,29 @@ impl<S: Simd> Sums<S> {
 }
 
 /// The running totals of `steps` on top of `carry`, which then moves on by their sum.
+///
+/// Shuffles that cross 16-byte blocks are slow, so it sums pairs first, and then only swaps whole blocks.
 #[inline(always)]
-fn running_sum<S: Simd>(simd: S, carry: &mut S::u64s, steps: S::u64s) -> S::u64s {
-    let mut sums = steps + steps.shift_elements_right::<1>(0);
-    if S::u64s::LEN > 2 {
-        sums += sums.shift_elements_right::<2>(0);
+fn running_sum<S: Simd>(simd: S, upper: S::u8s, carry: &mut S::u64s, steps: S::u64s) -> S::u64s {
+    let mut sums = steps + S::u64s::splat(simd, 0).slide_within_blocks::<1>(steps);
+    let mut totals =
+        if simd.level().is_fallback() { S::u64s::splat(simd, sums[1]) } else { sums.swizzle_dyn_within_blocks(upper) };
+    for half in [2, 4] {
+        if half < S::u64s::LEN {
+            let other = S::u64s::from_fn(
+                simd,
+                #[inline(always)]
+                |lane| totals[lane ^ half],
+            );
+            sums += S::u64s::from_fn(
+                simd,
+                #[inline(always)]
+                |lane| if lane & half == 0 { 0 } else { other[lane] },
+            );
+            totals += other;
+        }
     }
-    if S::u64s::LEN > 4 {
-        sums += sums.shift_elements_right::<4>(0);
-    }
-    let totals = sums + *carry;
-    *carry += S::u64s::splat(simd, sums[S::u64s::LEN - 1]);
-    totals
+    sums += *carry;
+    *carry += totals;
+    sums
 }

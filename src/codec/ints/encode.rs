@@ -151,10 +151,22 @@ fn center(residuals: &[u64], is_signed: bool) -> u64 {
 #[inline(always)]
 fn median(count: usize, value: impl Fn(usize) -> u64) -> u64 {
     const PICKS: usize = 16;
-    let picks: [i64; PICKS] = std::array::from_fn(|pick| value((2 * pick + 1) * count / (2 * PICKS)) as i64);
+    let mut picks = [0; PICKS];
+    for (index, pick) in picks.iter_mut().enumerate() {
+        *pick = value((2 * index + 1) * count / (2 * PICKS)) as i64;
+    }
     // Counting ranks vectorises, where a selection algorithm would mispredict its branches.
-    let is_low = |pick: &i64| picks.iter().map(|other| usize::from(other < pick)).sum::<usize>() < PICKS / 2;
-    picks.iter().map(|pick| if is_low(pick) { *pick } else { i64::MIN }).max().unwrap_or(0) as u64
+    let mut ranks = [0; PICKS];
+    for other in picks {
+        for (rank, &pick) in ranks.iter_mut().zip(&picks) {
+            *rank += i64::from(other < pick);
+        }
+    }
+    let mut median = i64::MIN;
+    for (rank, pick) in ranks.into_iter().zip(picks) {
+        median = median.max(if rank < PICKS as i64 / 2 { pick } else { i64::MIN });
+    }
+    median as u64
 }
 
 fn varint_cost(value: u64) -> u64 {

@@ -47,7 +47,7 @@ pub(super) fn unpack<S: Simd>(simd: S, bytes: &[u8], width: u32, out: &mut [u64]
     let mut done = 0;
     if !simd.level().is_fallback() {
         // Each pair of values lies within 16 bytes: load those, move each value's 8 bytes to its lane, and shift.
-        let pair_at = [0, step / 4, step / 2, step * 3 / 4].map(|at| at.min(48));
+        let pair_at = [0, (step / 4).min(48), (step / 2).min(48), (step * 3 / 4).min(48)];
         let bit_in_pair = u64x8::from_fn(
             simd,
             #[inline(always)]
@@ -59,8 +59,7 @@ pub(super) fn unpack<S: Simd>(simd: S, bytes: &[u8], width: u32, out: &mut [u64]
             |byte| byte as u8 & 8,
         ));
         let (order, shifts) = ((first_byte + 0x0706_0504_0302_0100).to_bytes(), bit_in_pair & 7);
-        for group in groups.iter_mut() {
-            let Some(window) = bytes.get(done * step..done * step + 64) else { break };
+        for (group, window) in groups.iter_mut().zip(bytes.windows(64).step_by(step)) {
             let low =
                 u8x16::from_slice(simd, &window[..16]).combine(u8x16::from_slice(simd, &window[pair_at[1]..][..16]));
             let high = u8x16::from_slice(simd, &window[pair_at[2]..][..16])

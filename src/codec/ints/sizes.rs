@@ -85,14 +85,14 @@ impl Lengths {
 #[inline(always)]
 fn cheapest(ends: &[(u32, usize, u64)], start: u32, count: usize) -> (u64, u32) {
     // A tier costs its header, and must also pay for the time that merging it takes.
-    let overhead = 24 * BIT + count as u64 * BIT / 32;
-    let cost = |&(end, longer, rest): &(u32, usize, u64)| {
+    let overhead = 24 * BIT + count as u64 * BIT / 12;
+    let mut best = (u64::MAX, start);
+    for &(end, longer, rest) in ends {
         let (listed, bitmap) = mark_costs(count, longer);
         let width = if end - start > MAX_PARTIAL_WIDTH { 64 } else { end - start };
-        (
-            count as u64 * u64::from(width) * BIT + if longer == 0 { 0 } else { listed.min(bitmap) + overhead + rest },
-            end,
-        )
-    };
-    ends.iter().map(cost).min().unwrap_or((0, start))
+        let cost =
+            count as u64 * u64::from(width) * BIT + if longer == 0 { 0 } else { listed.min(bitmap) + overhead + rest };
+        best = if cost <= best.0 { (cost, end) } else { best };
+    }
+    if ends.is_empty() { (0, start) } else { best }
 }

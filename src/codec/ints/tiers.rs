@@ -41,29 +41,32 @@ pub(super) fn encode<S: Simd>(simd: S, values: &mut [u64], depth: usize, scratch
             return;
         }
         let count = values.len();
-        let (positions, scratch) = scratch.split_at_mut(count);
-        let mut marked = 0;
-        for position in 0..count {
-            let high = values[position] >> width;
-            // What is left of a marked value is at least 1.
-            (values[marked], positions[marked]) = (high.wrapping_sub(1), position as u64);
-            marked += usize::from(high != 0);
+        let mut bitmap = [0u64; BLOCK / 64];
+        for (marks, values) in bitmap.iter_mut().zip(values.chunks(64)) {
+            let mut vectors = values.chunks_exact(S::u64s::LEN);
+            for (index, vector) in vectors.by_ref().enumerate() {
+                *marks |= (S::u64s::from_slice(simd, vector) >> width).simd_ne(0).to_bitmask() << (index * S::u64s::LEN);
+            }
+            for (index, value) in values.iter().enumerate().skip(values.len() - vectors.remainder().len()) {
+                *marks |= u64::from(value >> width != 0) << index;
+            }
         }
-        let positions = &mut positions[..marked];
+        let (gaps, scratch) = scratch.split_at_mut(count);
+        let (mut marked, mut next) = (0, 0);
+        for (word, mut marks) in bitmap[..count.div_ceil(64)].iter().copied().enumerate() {
+            while marks != 0 {
+                let position = word * 64 + marks.trailing_zeros() as usize;
+                // What is left of a marked value is at least 1.
+                (values[marked], gaps[marked]) = ((values[position] >> width) - 1, (position - next) as u64);
+                (marked, next, marks) = (marked + 1, position + 1, marks & (marks - 1));
+            }
+        }
         let is_listed = lists_marks(count, marked);
         put_varint(out, marked as u64 * 2 + u64::from(is_listed));
         if is_listed {
-            let mut next = 0;
-            for position in positions.iter_mut() {
-                (*position, next) = (*position - next, *position + 1);
-            }
-            encode(simd, positions, depth + 1, scratch, out);
+            encode(simd, &mut gaps[..marked], depth + 1, scratch, out);
         } else {
-            let start = out.len();
-            out.resize(start + count.div_ceil(8), 0);
-            for &position in positions.iter() {
-                out[start + position as usize / 8] |= 1 << (position % 8);
-            }
+            out.extend_from_slice(&bytemuck::cast_slice(&bitmap)[..count.div_ceil(8)]);
         }
         encode(simd, &mut values[..marked], depth + 1, scratch, out);
     })

@@ -1,6 +1,6 @@
-//! Floats as integers over a power of ten: an exponent byte, the integers, and perhaps corrections.
+//! Floats as integers over a divisor: a byte for the divisor, the integers, and perhaps corrections.
 //!
-//! A float is `integer / 10^exponent` in IEEE arithmetic, with its correction added to the bit pattern.
+//! A float is `integer / divisor` in IEEE arithmetic, with its correction added to the bit pattern.
 //! Corrections absorb the rounding noise of sums, and carry NaN and the infinities whole.
 
 use fearless_simd::prelude::*;
@@ -16,6 +16,8 @@ const POWERS: [f64; 23] = [
     1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18, 1e19, 1e20,
     1e21, 1e22,
 ];
+/// Means and rates over minutes, hours and days have these in their divisor too.
+const THREES: [f64; 4] = [1.0, 3.0, 9.0, 27.0];
 /// Adding this to a float below 2^51 rounds it, and leaves the integer in the low bits of the sum.
 const ROUNDER: f64 = (3u64 << 51) as f64;
 const LARGEST: f64 = (1u64 << 51) as f64;
@@ -29,9 +31,15 @@ fn scale(word: u64, divisor: f64) -> Option<(u64, u64)> {
     (product.abs() < LARGEST).then_some((integer, word.wrapping_sub(((rounded - ROUNDER) / divisor).to_bits())))
 }
 
+/// The divisor that a byte names: a power of ten in its low five bits, and of three above them.
+#[inline(always)]
+fn divisor_of(byte: u8) -> Option<f64> {
+    Some(POWERS.get(usize::from(byte % 32))? * THREES.get(usize::from(byte / 32))?)
+}
+
 /// A sequence split into integers and corrections.
 pub(super) struct Scaled {
-    exponent: u8,
+    divisor: u8,
     integers: Scratch,
     corrections: Option<Scratch>,
 }
@@ -40,8 +48,8 @@ impl Scaled {
     /// Splits `words`, unless they look nothing like decimals.
     pub(super) fn find(level: SimdLevel, words: &[u64]) -> Option<Self> {
         vectorized!(level, _ => {
-            let exponent = likeliest_exponent(words)?;
-            let divisor = POWERS[usize::from(exponent)];
+            let byte = likeliest_divisor(words)?;
+            let divisor = divisor_of(byte)?;
             let (mut integers, mut corrections) = (Scratch::new(words.len()), Scratch::new(words.len()));
             let (mut any_correction, mut all_fit) = (0, true);
             for ((&word, integer), correction) in words.iter().zip(&mut *integers).zip(&mut *corrections) {
@@ -60,7 +68,7 @@ impl Scaled {
                     last = *integer;
                 }
             }
-            Some(Self { exponent, integers, corrections: (any_correction != 0).then_some(corrections) })
+            Some(Self { divisor: byte, integers, corrections: (any_correction != 0).then_some(corrections) })
         })
     }
 
@@ -69,32 +77,42 @@ impl Scaled {
     }
 
     pub(super) fn encode(&self, level: SimdLevel, out: &mut Vec<u8>) {
-        out.extend([if self.is_exact() { Form::Decimal } else { Form::NearDecimal } as u8, self.exponent]);
+        out.extend([if self.is_exact() { Form::Decimal } else { Form::NearDecimal } as u8, self.divisor]);
         ints::encode(level, &self.integers, out);
         ints::encode(level, self.corrections.as_deref().unwrap_or_default(), out);
     }
 }
 
-/// The exponent at which some of the words cost least, in digits and corrections together.
+/// The divisor at which some of the words cost least, in digits and corrections together.
 #[inline(always)]
-fn likeliest_exponent(words: &[u64]) -> Option<u8> {
+fn likeliest_divisor(words: &[u64]) -> Option<u8> {
     const PICKS: usize = 32;
     let picks: [u64; PICKS] = std::array::from_fn(|pick| words[(2 * pick + 1) * words.len() / (2 * PICKS)]);
     let mut best = None;
-    for (exponent, divisor) in (0u8..).zip(POWERS) {
-        // In thirds of a bit: a digit takes ten, and marking a correction about six.
-        let mut cost = u32::from(exponent) * 10 * PICKS as u32;
-        if best.is_some_and(|(least, _)| least <= cost) {
+    for threes in 0..THREES.len() as u8 {
+        for tens in 0..POWERS.len() as u8 {
+            // In thirds of a bit: a digit takes ten, a three eight (so that it has to win clearly), and marking a correction about six.
+            let mut cost = u32::from(tens * 10 + threes * 8) * PICKS as u32;
+            if best.is_some_and(|(least, _)| least <= cost) {
+                break;
+            }
+            let (byte, mut nearest) = (threes * 32 + tens, u64::MAX);
+            let divisor = divisor_of(byte)?;
+            for word in picks {
+                let code = scale(word, divisor).map_or(u64::MAX, |(_, correction)| zigzag(correction as i64));
+                cost += if code == 0 { 0 } else { 6 + 3 * code.ilog2() };
+                nearest = nearest.min(code);
+            }
+            if best.is_none_or(|(least, _)| cost < least) && nearest < 1 << 24 {
+                best = Some((cost, byte));
+            }
+        }
+        // Threes cannot help words that are short decimals already.
+        if best.is_some_and(|(cost, _)| cost < 48 * PICKS as u32) {
             break;
         }
-        let scaled =
-            picks.map(|word| scale(word, divisor).map_or(u64::MAX, |(_, correction)| zigzag(correction as i64)));
-        cost += scaled.iter().map(|&code| if code == 0 { 0 } else { 6 + 3 * code.ilog2() }).sum::<u32>();
-        if best.is_none_or(|(least, _)| cost < least) && scaled.iter().any(|&code| code < 1 << 24) {
-            best = Some((cost, exponent));
-        }
     }
-    best.map(|(_, exponent)| exponent)
+    best.map(|(_, byte)| byte)
 }
 
 pub(super) fn decode(
@@ -103,7 +121,7 @@ pub(super) fn decode(
     is_corrected: bool,
     out: &mut [u64],
 ) -> Result<(), Damage> {
-    let divisor = *POWERS.get(usize::from(cursor.byte()?)).ok_or_else(|| cursor.invalid("decimal exponent"))?;
+    let divisor = divisor_of(cursor.byte()?).ok_or_else(|| cursor.invalid("decimal divisor"))?;
     ints::decode(level, cursor, out)?;
     vectorized!(level, simd => divide(simd, divisor, out));
     if is_corrected {

@@ -19,18 +19,16 @@ pub(super) struct Dictionary {
 impl Dictionary {
     /// Gives up unless words repeat enough to beat an encoding of `bytes_to_beat`.
     pub(super) fn if_promising(words: &[u64], bytes_to_beat: usize) -> Option<Self> {
-        if bytes_to_beat < 24 || bytes_to_beat * 8 < words.len() * 2 {
+        if bytes_to_beat < 24 || bytes_to_beat * 8 < words.len() * 2 || !repeats_often(words) {
             return None;
         }
-        let mut known = HashMap::with_capacity(words.len().min(512));
+        let mut known = HashMap::with_capacity(words.len().min(2048));
         let mut entries = Vec::new();
         let mut indexes = Scratch::new(words.len());
-        for (seen, (slot, &word)) in indexes.iter_mut().zip(words).enumerate() {
+        for (slot, &word) in indexes.iter_mut().zip(words) {
             let index = *known.entry(word).or_insert(entries.len());
             if index == entries.len() {
-                // Early words are nearly all new, so the share allowed falls as the sequence goes on.
-                let repeats = seen - index;
-                if index * 10 > words.len() * 7 || seen * 8 > words.len() && seen > 32 && repeats * 32 < seen {
+                if index * 10 > words.len() * 7 {
                     return None;
                 }
                 entries.push((word, 0));
@@ -73,6 +71,19 @@ impl Dictionary {
         let indexes = Scratch::collect(self.indexes.len(), self.indexes.iter().map(|&index| places[index as usize]));
         Arrangement { table, plan: Plan::new(level, &indexes), indexes }
     }
+}
+
+/// A quick look for words that come back after others. Among `4 * sqrt(n)` of `n` words with `d` distinct
+/// ones, about `8 * n / d` pairs are equal.
+fn repeats_often(words: &[u64]) -> bool {
+    let step = (words.len().isqrt() / 4).max(1);
+    let (mut seen, mut repeats, mut last) = ([0u64; 1024], 0, None);
+    for &word in words.iter().step_by(step).filter(|&&word| last.replace(word) != Some(word)) {
+        let hash = ((word ^ word >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 48) as usize;
+        repeats += seen[hash / 64] >> (hash % 64) & 1;
+        seen[hash / 64] |= 1 << (hash % 64);
+    }
+    repeats >= 6
 }
 
 /// A dictionary in one order.

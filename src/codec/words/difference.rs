@@ -31,3 +31,22 @@ pub(crate) fn add(level: SimdLevel, base: &[u64], differences: &mut [u64]) {
         }
     });
 }
+
+/// Whether `differences` take smaller or fewer steps than `words`, and so may well encode smaller.
+pub(crate) fn look_smaller(level: SimdLevel, differences: &[u64], words: &[u64]) -> bool {
+    let [(moves, bits), (own_moves, own_bits)] = [differences, words].map(|words| {
+        vectorized!(level, _ => {
+            let (mut moves, mut bits) = (0, 0);
+            for (&before, &word) in words.iter().zip(&words[1..]) {
+                let exponent = (f64::from_bits(word) - f64::from_bits(before)).to_bits() << 1 >> 53;
+                moves += u64::from(word != before);
+                bits += if word == before { 0 } else { exponent };
+            }
+            (moves, bits)
+        })
+    });
+    // Each step costs about as much as a typical one of the series' own, give or take its exponent.
+    const TYPICAL_BITS: u64 = 6;
+    let offset = (own_bits / own_moves.max(1)).saturating_sub(TYPICAL_BITS);
+    bits + own_moves * offset < own_bits + moves * offset
+}

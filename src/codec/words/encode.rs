@@ -26,12 +26,11 @@ pub(crate) fn encode(level: SimdLevel, meaning: Meaning, words: &[u64], out: &mu
         out.push(Form::Constant as u8);
         return write_literal(first, out);
     }
-    let mut best = Smallest::new(out);
-    if changes * 3 < words.len() * 2 {
-        best.offer(|out| runs::encode(level, meaning, words, changes + 1, out));
-    }
-    if changes * 6 >= words.len() {
-        best.offer(|out| encode_varying(level, meaning, words, out));
+    // Where about half the words repeat, trying both forms gains little and doubles the work.
+    if changes * 5 < words.len() * 2 {
+        runs::encode(level, meaning, words, changes + 1, out);
+    } else {
+        encode_varying(level, meaning, words, out);
     }
 }
 
@@ -40,7 +39,8 @@ pub(super) fn encode_varying(level: SimdLevel, meaning: Meaning, words: &[u64], 
     let mut best = Smallest::new(out);
     let plain = best.offer(|out| encode_plain(level, meaning, words, out));
     if let Some(dictionary) = dictionary::Dictionary::if_promising(words, plain) {
-        best.offer(|out| dictionary.encode(level, meaning, out));
+        // Looking words up takes time at every scan, so a dictionary has to win clearly.
+        best.offer_by(plain / 20, |out| dictionary.encode(level, meaning, out));
     }
 }
 
@@ -86,7 +86,12 @@ impl<'a> Smallest<'a> {
 
     /// Returns the size of the smallest so far.
     fn offer(&mut self, encode: impl FnOnce(&mut Vec<u8>)) -> usize {
-        let (best, end) = (self.size(), self.out.len());
+        self.offer_by(0, encode)
+    }
+
+    /// As [`offer`](Self::offer), for an encoding that must be smaller by more than `margin`.
+    fn offer_by(&mut self, margin: usize, encode: impl FnOnce(&mut Vec<u8>)) -> usize {
+        let (best, end) = (self.size() - margin, self.out.len());
         encode(self.out);
         if self.out.len() - end < best {
             self.out.drain(self.start..end);

@@ -1,7 +1,6 @@
 //! An open page, and the decoding of its chunks.
 
 use std::cell::RefCell;
-use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
@@ -9,7 +8,7 @@ use foldhash::HashMap;
 
 use super::Archive;
 use crate::bits::Cursor;
-use crate::codec::{histogram, text, words};
+use crate::codec::{Scratch, histogram, text, words};
 use crate::file::directory::{Coding, Directory, Entry};
 use crate::file::layout::PageRecord;
 use crate::series::{Chunk, Kind, RowsMut, Span, Store, Stored, Wanted};
@@ -19,8 +18,8 @@ pub(super) struct Page {
     archive: Arc<Archive>,
     record: PageRecord,
     pub(super) directory: Directory,
-    /// Whether another chunk refers to each.
-    is_base: Vec<bool>,
+    /// For each chunk, the last that refers to it, or 0.
+    last_users: Vec<u16>,
     /// Read and checked by the first thread that decodes from it.
     payload: OnceLock<Bytes>,
 }
@@ -28,16 +27,16 @@ pub(super) struct Page {
 impl Page {
     pub(super) fn open(archive: &Arc<Archive>, record: PageRecord) -> Result<Arc<Self>> {
         let directory = record.directory.parse(&*archive.blob, "page directory", |bytes| Directory::parse(&bytes))?;
-        let mut is_base = vec![false; directory.entries.len()];
-        for entry in &directory.entries {
+        let mut last_users = vec![0; directory.entries.len()];
+        for (position, entry) in directory.entries.iter().enumerate() {
             if !archive.holds(entry) {
                 return Err(record.directory.locate(&*archive.blob, Fault::Invalid("value type of a chunk").at(0)));
             }
             if let Some(base) = entry.coding.base() {
-                is_base[base] = true;
+                last_users[base] = position as u16;
             }
         }
-        Ok(Arc::new(Self { archive: archive.clone(), record, directory, is_base, payload: OnceLock::new() }))
+        Ok(Arc::new(Self { archive: archive.clone(), record, directory, last_users, payload: OnceLock::new() }))
     }
 
     /// Adds the chunks of the group's series at position `series`.
@@ -99,20 +98,26 @@ impl Page {
             bulk::fill(level, out, word);
             return Ok(cursor);
         }
-        if let Some(base) = entry.coding.base()
-            && !BASES.with_borrow(|bases| bases.places.contains_key(&self.key(base)))
-        {
-            self.decode_words(level, base, out)?;
-            BASES.with_borrow_mut(|bases| bases.insert(level, self.key(base), out));
-        }
-        if !matches!(entry.coding, Coding::Copy(_)) {
+        let Some(base) = entry.coding.base() else {
             words::decode(level, &mut cursor, out).map_err(|damage| self.damaged(damage))?;
+            return Ok(cursor);
+        };
+        let base_words = match BASES.with_borrow_mut(|bases| bases.take(self.key(base))) {
+            Some(words) => words,
+            None => {
+                let mut words = Scratch::new(out.len());
+                self.decode_words(level, base, &mut words)?;
+                words
+            }
+        };
+        if matches!(entry.coding, Coding::Copy(_)) {
+            bulk::copy(level, &base_words, out);
+        } else {
+            words::decode(level, &mut cursor, out).map_err(|damage| self.damaged(damage))?;
+            words::difference::add(level, &base_words, out);
         }
-        if let Some(base) = entry.coding.base() {
-            BASES.with_borrow(|bases| match (entry.coding, &bases.words[bases.places[&self.key(base)].clone()]) {
-                (Coding::Copy(_), base) => bulk::copy(level, base, out),
-                (_, base) => words::difference::add(level, base, out),
-            });
+        if usize::from(self.last_users[base]) != position {
+            BASES.with_borrow_mut(|bases| bases.insert(self.key(base), base_words));
         }
         Ok(cursor)
     }
@@ -146,8 +151,10 @@ impl Store for Page {
                 _ => self.decode_words(wanted.level, position, out).map(|behind| cursor = behind).map(Ok)?,
             }
             .map_err(|damage| self.damaged(damage))?;
-            if self.is_base[position] {
-                BASES.with_borrow_mut(|bases| bases.insert(wanted.level, self.key(position), out));
+            if self.last_users[position] != 0 {
+                let mut words = Scratch::new(out.len());
+                bulk::copy(wanted.level, out, &mut words);
+                BASES.with_borrow_mut(|bases| bases.insert(self.key(position), words));
             }
             rows.extras.set_kind(range.clone(), entry.kind);
             if entry.has_starts {
@@ -183,12 +190,11 @@ impl Store for Page {
 /// The file's serial number, the offset and length of the page's directory, and the chunk's position.
 type BaseKey = (u64, u64, u32, u32);
 
-/// The words of chunks that others refer to, so that a scan decodes each once.
+/// The words of chunks that later ones still refer to, so that a scan decodes each once.
 #[derive(Default)]
 struct Bases {
-    places: HashMap<BaseKey, Range<usize>>,
-    words: Vec<u64>,
-    used: usize,
+    words: HashMap<BaseKey, Scratch>,
+    capacity: usize,
 }
 
 thread_local! {
@@ -196,18 +202,20 @@ thread_local! {
 }
 
 impl Bases {
-    /// Small enough to stay in the CPU's cache.
-    const MAX_WORDS: usize = 1 << 17;
+    /// A scan that skips a chunk's last user leaves the chunk here, so there has to be a bound.
+    const MAX_CAPACITY: usize = 1 << 19;
 
-    fn insert(&mut self, level: SimdLevel, key: BaseKey, words: &[u64]) {
-        if self.used + words.len() > Self::MAX_WORDS {
-            self.places.clear();
-            self.used = 0;
+    fn take(&mut self, key: BaseKey) -> Option<Scratch> {
+        self.words.remove(&key).inspect(|words| self.capacity -= words.capacity())
+    }
+
+    fn insert(&mut self, key: BaseKey, words: Scratch) {
+        self.take(key);
+        if self.capacity > Self::MAX_CAPACITY {
+            self.words.clear();
+            self.capacity = 0;
         }
-        let place = self.used..self.used + words.len();
-        self.used = place.end;
-        self.words.resize(self.words.len().max(place.end), 0);
-        bulk::copy(level, words, &mut self.words[place.clone()]);
-        self.places.insert(key, place);
+        self.capacity += words.capacity();
+        self.words.insert(key, words);
     }
 }

@@ -139,6 +139,7 @@ impl<'a> PageBuilder<'a> {
         if meaning == Meaning::Floats
             && let Some(base) = self.neighbour(run)
             && words::difference::subtract(level, run.words, self.words[base], &mut differences)
+            && words::difference::look_smaller(level, &differences, run.words)
         {
             words::encode(level, meaning, &differences, &mut self.payload);
             if self.payload.len() - middle + 1 < middle - start {
@@ -165,10 +166,11 @@ impl<'a> PageBuilder<'a> {
     pub(super) fn finish(self) -> EncodedPage {
         let entries = &self.directory.entries;
         let series = |entry: Option<&Entry>| entry.map_or(0, |entry| entry.series as u16);
-        let is_gorilla = entries.iter().any(|entry| entry.coding == Coding::Gorilla);
+        // Numbers are left to be decoded in place: zstd would save a few percent, and cost a tenth of each scan.
+        let effort = if entries.iter().all(Entry::holds_numbers) { Effort::None } else { Effort::Quick };
         EncodedPage {
             directory: pack(&self.directory.to_bytes(), Effort::Thorough),
-            payload: pack(&self.payload, if is_gorilla { Effort::None } else { Effort::Quick }),
+            payload: pack(&self.payload, effort),
             span: self.span,
             stale_markers: self.stale_markers,
             series: (series(entries.first()), series(entries.last())),

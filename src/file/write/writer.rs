@@ -16,6 +16,7 @@ use crate::file::footer::{Footer, encode_metadata};
 use crate::file::layout::{MAX_PART_BYTES, MAX_TEXT_BYTES, PageRecord, SIGNATURE, Trailer};
 use crate::file::packed::{Effort, pack};
 use crate::series::{Kind, Kinds, LabelsRef, MAX_LABEL_BYTES, MetricMetadata, Run, Value};
+use crate::simd::vectorized;
 use crate::{Error, Result, SimdLevel, TimeUnit};
 
 /// Larger stripes compress no better. With the limit on texts, this also keeps every page under [`MAX_PART_BYTES`].
@@ -107,11 +108,16 @@ impl<W: Write> Writer<W> {
         let Some((&first, &last)) = run.times.first().zip(run.times.last()) else { return Ok(()) };
         let is_new = self.index.series.last() != Some(labels);
         let follows = if is_new { self.index.series.last() < Some(labels) } else { self.latest <= first };
-        if !follows || !run.times.is_sorted() {
+        if !follows || !is_sorted(self.options.level, run.times) {
             return Err(Error::Unordered { series: labels.to_string() });
         }
         check_limits(labels, &run)?;
         let limit = (self.options.memory / 4).clamp(MIN_STRIPE_BYTES, MAX_STRIPE_BYTES);
+        if self.stripe.samples.times.capacity() == 0 {
+            // Growing would copy, and memory that is never touched costs nothing.
+            self.stripe.samples.times.reserve(limit / 16 * 9 / 16);
+            self.stripe.samples.words.reserve(limit / 16 * 9 / 16);
+        }
         if is_new {
             // Stripes end between series where they can, so that series keep the same cuts.
             if self.stripe.bytes() >= limit / 2 || self.index.group_is_full() {
@@ -268,4 +274,8 @@ fn check_limits(labels: LabelsRef<'_>, run: &Run<'_>) -> Result<()> {
         return over("the size of a value", found, MAX_TEXT_BYTES);
     }
     Ok(())
+}
+
+fn is_sorted(level: SimdLevel, times: &[i64]) -> bool {
+    vectorized!(level, _ => times.iter().zip(&times[1..]).map(|(before, time)| u64::from(before > time)).sum::<u64>() == 0)
 }
