@@ -11,6 +11,10 @@ use crate::{Labels, LabelsRef, Result, Time, TimeUnit};
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct SeriesId(pub(super) u32);
 
+/// A key of one [`Batch`], valid as long as a [`SeriesId`].
+#[derive(Debug, Clone, Copy)]
+pub struct KeyId(u32);
+
 /// Samples of any series in any order, counted in the coarsest unit that holds their times.
 ///
 /// Fill one on each thread and hand them to [`Sorter::add`](super::Sorter::add) in input order. Reuse them:
@@ -18,6 +22,9 @@ pub struct SeriesId(pub(super) u32);
 #[derive(Default)]
 pub struct Batch {
     keys: Keys,
+    /// For each key, the series that it stands for in each column.
+    columns: Vec<Vec<Option<SeriesId>>>,
+    column_bytes: usize,
     pub(super) series: SeriesList,
     /// Where each series is in the buffer with this serial number.
     pub(super) slots: (u64, Vec<u32>),
@@ -46,11 +53,40 @@ impl Batch {
     /// The series that `key` stands for, such as its spelling in a file. `labels` is called if the key is new.
     #[inline]
     pub fn series<E>(&mut self, key: &[u8], labels: impl FnOnce() -> Result<Labels, E>) -> Result<SeriesId, E> {
-        if let Some(number) = self.keys.find(key) {
-            return Ok(SeriesId(number));
+        let key = self.key(key);
+        self.series_in_column(key, 0, labels)
+    }
+
+    /// Looks up a key that stands for several series, such as the labels of a row with many values.
+    #[inline]
+    pub fn key(&mut self, key: &[u8]) -> KeyId {
+        KeyId(self.keys.find(key).unwrap_or_else(|| {
+            self.columns.push(Vec::new());
+            self.keys.insert(key)
+        }))
+    }
+
+    /// The series that `key` stands for in one column. `labels` is called the first time.
+    #[inline]
+    pub fn series_in_column<E>(
+        &mut self,
+        key: KeyId,
+        column: usize,
+        labels: impl FnOnce() -> Result<Labels, E>,
+    ) -> Result<SeriesId, E> {
+        match self.columns[key.0 as usize].get(column) {
+            Some(&Some(series)) => Ok(series),
+            _ => Ok(self.define(key, column, labels()?.as_ref())),
         }
-        self.series.push(labels()?.as_ref());
-        Ok(SeriesId(self.keys.insert(key)))
+    }
+
+    fn define(&mut self, key: KeyId, column: usize, labels: LabelsRef<'_>) -> SeriesId {
+        let (series, columns) = (SeriesId(self.series.len() as u32), &mut self.columns[key.0 as usize]);
+        self.column_bytes += 16 * (column + 1).saturating_sub(columns.len()) + 32;
+        columns.resize(columns.len().max(column + 1), None);
+        columns[column] = Some(series);
+        self.series.push(labels);
+        series
     }
 
     /// Adds a sample.
@@ -118,8 +154,8 @@ impl Batch {
         self.stretches.clear();
         self.samples.clear();
         self.unit = TimeUnit::default();
-        if self.keys.size() + self.series.key_bytes() > limit {
-            (self.keys, self.series, self.slots) = Default::default();
+        if self.keys.size() + self.column_bytes + self.series.key_bytes() > limit {
+            (self.keys, self.columns, self.column_bytes, self.series, self.slots) = Default::default();
         }
     }
 

@@ -25,7 +25,7 @@ struct Entry {
 
 impl Keys {
     pub(super) fn size(&self) -> usize {
-        self.bytes.len() + self.entries.len() * (size_of::<Entry>() + 32)
+        self.bytes.len() + self.entries.len() * (size_of::<Entry>() + 64)
     }
 
     #[inline]

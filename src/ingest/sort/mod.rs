@@ -16,7 +16,7 @@ mod spool;
 mod text_column;
 
 use arrow_schema::DataType;
-pub use batch::{Batch, SeriesId};
+pub use batch::{Batch, KeyId, SeriesId};
 pub use sorter::{Options, Sorted, Sorter};
 pub use text_column::TextColumn;
 

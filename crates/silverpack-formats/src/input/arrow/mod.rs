@@ -1,0 +1,102 @@
+//! Arrow batches, from memory, from IPC or from Parquet.
+
+mod columns;
+mod parquet;
+
+use std::io::{BufReader, Read};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use arrow_array::{RecordBatch, RecordBatchReader};
+use arrow_ipc::reader::{FileReader, StreamReader};
+use arrow_schema::{ArrowError, DataType, Schema};
+
+use self::columns::Chunk;
+pub(super) use self::parquet::read_parquet;
+use super::bytes::RandomAccess;
+use super::job::{Job, Parsed};
+use super::table::{self, Header, Layout};
+use super::{Error, Options, Problem, Result};
+
+/// The cells parsed as one piece of work.
+const CHUNK_CELLS: usize = 1 << 18;
+
+pub(super) fn read_stream(job: &mut Job<'_>, reader: impl Read) -> Result<()> {
+    read_batches(job, guarded(|| StreamReader::try_new(BufReader::new(reader), None))?)
+}
+
+pub(super) fn read_file(job: &mut Job<'_>, file: RandomAccess) -> Result<()> {
+    read_batches(job, guarded(|| FileReader::try_new(file, None))?)
+}
+
+pub(super) fn read_batches(job: &mut Job<'_>, reader: impl RecordBatchReader) -> Result<()> {
+    let (header, options, tally) = (header_of(&reader.schema()), job.options, job.tally);
+    let mut chunks = chunks(reader, 0, &header, options);
+    let (layout, taken) = table::settle(job, header.clone(), &mut chunks)?;
+    table::check_columns(&layout, options)?;
+    job.run(taken.into_iter().map(Ok).chain(chunks), |chunk, parsed| parse(&layout, &chunk, options, parsed, tally))
+}
+
+fn header_of(schema: &Schema) -> Header {
+    let name = |(column, name): (usize, &String)| {
+        if name.is_empty() { format!("column_{}", column + 1) } else { name.clone() }
+    };
+    Header {
+        names: schema.fields().iter().map(|field| field.name()).enumerate().map(name).collect(),
+        ..Header::default()
+    }
+}
+
+/// The Arrow and Parquet decoders panic on some damaged files.
+fn guarded<T, E: Into<Problem>>(decode: impl FnOnce() -> Result<T, E>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(decode)).map_err(|_| Problem::Undecodable)?.map_err(Error::of)
+}
+
+/// Cuts batches to size, and numbers their rows from `offset`.
+fn chunks<'a>(
+    mut batches: impl Iterator<Item = Result<RecordBatch, ArrowError>> + 'a,
+    mut offset: u64,
+    header: &'a Header,
+    options: &'a Options,
+) -> impl Iterator<Item = Result<Chunk>> + 'a {
+    let mut rest = None::<RecordBatch>;
+    let mut next = move || loop {
+        if let Some(batch) = rest.take().filter(|batch| batch.num_rows() > 0) {
+            let len = batch.num_rows().min(chunk_rows(header));
+            rest = Some(batch.slice(len, batch.num_rows() - len));
+            offset += len as u64;
+            return Ok(Some(Chunk::new(batch.slice(0, len), offset - len as u64, header, options)));
+        }
+        rest = guarded(|| batches.next().transpose())?;
+        if rest.is_none() {
+            return Ok(None);
+        }
+    };
+    std::iter::from_fn(move || next().transpose())
+}
+
+fn chunk_rows(header: &Header) -> usize {
+    CHUNK_CELLS.div_ceil(header.names.len().max(1))
+}
+
+fn parse(
+    layout: &Layout,
+    chunk: &Chunk,
+    options: &Options,
+    parsed: &mut Parsed,
+    tally: &silverpack::series::Tally,
+) -> Result<()> {
+    let is_local = |field: &arrow_schema::FieldRef| matches!(field.data_type(), DataType::Timestamp(_, None));
+    let fields = chunk.batch.schema_ref().fields();
+    let is_as_scanned = layout.header.is_scan(options)
+        && options.ignore.is_empty()
+        && fields.iter().any(|field| field.name() == "value")
+        && fields.iter().any(|field| matches!(&**field.name(), "series" | "__name__"))
+        && (options.timezone.is_none() || !fields.iter().any(is_local));
+    // Whole runs are copied if the types are a scan's own. Row by row reads any others, and says where a fault is.
+    let len = parsed.batch.len();
+    if is_as_scanned && parsed.batch.extend_from_arrow(&chunk.batch).is_ok() {
+        return Ok(());
+    }
+    parsed.batch.truncate(len);
+    table::parse(layout, chunk, parsed, tally)
+}

@@ -1,0 +1,124 @@
+//! Numbers as programs and people write them.
+
+use silverpack::series::{STALE_BITS, Value};
+
+use super::DecimalMark;
+use crate::output::PLAIN_NAN_BITS;
+
+/// Integers of fewer digits than this always fit in a double.
+pub(super) const EXACT_DIGITS: usize = 16;
+
+/// A decimal number or a special value. One too large for a double is neither.
+#[inline]
+pub(super) fn float(text: &[u8]) -> Option<f64> {
+    match fast_float2::parse::<f64, _>(text) {
+        Ok(value) if value.is_finite() => Some(value),
+        _ => special(text),
+    }
+}
+
+/// `NaN`, `+Inf`, `-Inf`, `stale` or `NaN(0x…)`.
+pub(super) fn special(text: &[u8]) -> Option<f64> {
+    let (is_negative, word) = split_sign(text);
+    let is = |name: &[u8]| word.eq_ignore_ascii_case(name);
+    if is(b"nan") {
+        Some(f64::from_bits(PLAIN_NAN_BITS))
+    } else if is(b"inf") || is(b"infinity") {
+        Some(if is_negative { f64::NEG_INFINITY } else { f64::INFINITY })
+    } else if text == b"stale" {
+        Some(f64::from_bits(STALE_BITS))
+    } else {
+        let digits = std::str::from_utf8(text.strip_prefix(b"NaN(0x")?.strip_suffix(b")")?).ok()?;
+        u64::from_str_radix(digits, 16).ok().map(f64::from_bits).filter(|value| value.is_nan())
+    }
+}
+
+/// Whether there is a minus, and what follows any sign.
+#[inline]
+pub(super) fn split_sign(text: &[u8]) -> (bool, &[u8]) {
+    match text {
+        [sign @ (b'-' | b'+'), rest @ ..] => (*sign == b'-', rest),
+        _ => (false, text),
+    }
+}
+
+#[inline]
+pub(super) fn is_digits(text: &[u8]) -> bool {
+    !text.is_empty() && text.iter().all(u8::is_ascii_digit)
+}
+
+/// The value of at most 19 digits.
+#[inline]
+pub(super) fn digits(text: &[u8]) -> Option<u64> {
+    let add = |sum: u64, byte: &u8| byte.is_ascii_digit().then(|| sum * 10 + u64::from(byte - b'0'));
+    (1..=19).contains(&text.len()).then(|| text.iter().try_fold(0, add))?
+}
+
+/// An integer that fits in 64 bits, signed if it can be.
+#[inline]
+pub(super) fn integer(text: &[u8]) -> Option<Value<'static>> {
+    let text = std::str::from_utf8(Some(text).filter(|text| is_digits(split_sign(text).1))?).ok()?;
+    text.parse().map(Value::Int).or_else(|_| text.parse().map(Value::Uint)).ok()
+}
+
+/// A double, unless the text is an integer that a double would round.
+#[inline]
+pub(super) fn float_or_exact(text: &[u8]) -> Option<Value<'static>> {
+    let value = float(text)?;
+    if text.len() < EXACT_DIGITS || value.abs() < (1u64 << 53) as f64 {
+        return Some(Value::Float(value));
+    }
+    Some(match integer(text) {
+        Some(Value::Int(exact)) if value as i128 != i128::from(exact) => Value::Int(exact),
+        Some(Value::Uint(exact)) if value as i128 != i128::from(exact) => Value::Uint(exact),
+        _ => Value::Float(value),
+    })
+}
+
+/// Whether `value` only approximates the integer in `text`.
+pub(super) fn is_rounded(text: &[u8], value: f64) -> bool {
+    let digits = split_sign(text).1;
+    is_digits(digits) && format!("{:0width$.0}", value.abs(), width = digits.len().min(400)).as_bytes() != digits
+}
+
+/// Rewrites a number with this decimal mark, and perhaps grouped thousands, as programs write it.
+pub(super) fn normalize(text: &[u8], mark: DecimalMark, out: &mut Vec<u8>) -> Option<()> {
+    let (decimal, grouping) = if mark == DecimalMark::Point { ('.', ',') } else { (',', '.') };
+    let text = std::str::from_utf8(text).ok()?;
+    let unsigned = text.strip_prefix(['-', '+', '−']).unwrap_or(text);
+    let (whole, rest) = unsigned.split_at(unsigned.find([decimal, 'e', 'E']).unwrap_or(unsigned.len()));
+    out.clear();
+    out.extend(text.starts_with(['-', '−']).then_some(b'-'));
+    let mut groups = whole.split([grouping, ' ', '\u{a0}', '\u{202f}', '\'', '’']);
+    let first = groups.next().filter(|first| first.bytes().all(|byte| byte.is_ascii_digit()))?;
+    out.extend(first.bytes());
+    for group in groups {
+        let is_thousands = group.len() == 3 && is_digits(group.as_bytes()) && (1..=3).contains(&first.len());
+        out.extend((is_thousands && !first.starts_with('0')).then_some(group)?.bytes());
+    }
+    out.extend(rest.bytes().map(|byte| if byte == decimal as u8 { b'.' } else { byte }));
+    (!rest.contains(grouping) && float(out).is_some()).then_some(())
+}
+
+/// The bare number in `$12.50`, `45%`, `(3.25)`, `3.25-` or `21.5 °C`.
+pub(super) fn without_ornaments(text: &[u8]) -> Option<&[u8]> {
+    let text = std::str::from_utf8(text).ok()?;
+    let is_unit = |unit: &str| unit.chars().count() <= 4 && !unit.contains(|c: char| c.is_ascii_digit());
+    let number =
+        text.rsplit_once([' ', '°', '\u{a0}']).filter(|(_, unit)| is_unit(unit)).map_or(text, |(number, _)| number);
+    let bare = number.trim_matches(['$', '€', '£', '¥', '%', '(', ')', '-', '<', '>', ' ', '\u{a0}']);
+    (bare.len() < text.len()).then_some(bare.as_bytes())
+}
+
+/// `true` or `false`, in any case.
+#[inline]
+pub(super) fn boolean(text: &[u8]) -> Option<bool> {
+    let is_true = text.eq_ignore_ascii_case(b"true");
+    (is_true || text.eq_ignore_ascii_case(b"false")).then_some(is_true)
+}
+
+/// How tables say that there is no value.
+#[inline]
+pub(super) fn is_missing(text: &[u8]) -> bool {
+    matches!(text, b"" | b"NA" | b"N/A" | b"n/a" | b"#N/A" | b"<NA>" | b"null" | b"NULL" | b"None" | b"\\N")
+}

@@ -1,0 +1,5 @@
+//! The line protocols of monitoring systems.
+
+pub(super) mod exposition;
+pub(super) mod influx;
+mod syntax;
