@@ -31,6 +31,12 @@ pub(crate) fn read_signed(reader: &mut BitReader<'_>) -> i64 {
     from_skewed(reader.read(width), width)
 }
 
+#[inline(always)]
+pub(crate) fn read_unsigned(reader: &mut BitReader<'_>) -> u64 {
+    let width = read_width(reader);
+    reader.read(width)
+}
+
 fn write(writer: &mut BitWriter, field: u64, fits: impl Fn(u32) -> bool) {
     let ones = WIDTHS.iter().position(|&width| fits(width)).unwrap_or(8);
     if ones < 8 {
@@ -43,4 +49,8 @@ fn write(writer: &mut BitWriter, field: u64, fits: impl Fn(u32) -> bool) {
 
 pub(crate) fn write_signed(writer: &mut BitWriter, value: i64) {
     write(writer, value as u64, |width| fits_skewed(value, width));
+}
+
+pub(crate) fn write_unsigned(writer: &mut BitWriter, value: u64) {
+    write(writer, value, |width| value.unbounded_shr(width) == 0);
 }

@@ -4,20 +4,26 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use super::cursor::BlockCursor;
+use super::downsampled::Aggregate;
 use super::index::Index;
 use super::meta::Meta;
+use super::ranged::Prefetching;
 use super::segment::Segment;
 use super::tombstones::{self, Tombstones};
 use crate::series::{Kinds, Selection, SeriesCursor, Source, SourceInfo, Span};
 use crate::storage::{Blob, Entry, Storage};
 use crate::{Damage, Error, Result, TimeUnit};
 
+#[derive(Clone)]
 pub(super) struct Block {
     info: SourceInfo,
-    meta: Meta,
+    /// Whether the index is of version 2, whatever it says.
+    forces_v2: bool,
+    /// Whether its bytes are counted under another view of the same block.
+    is_further_view: bool,
     index_blob: Arc<dyn Blob>,
     /// Parsed on first use, so that a block outside the wanted times costs almost nothing.
-    index: OnceLock<Index>,
+    index: Arc<OnceLock<Index>>,
     kinds: OnceLock<Kinds>,
     pub(super) segments: Vec<Arc<Segment>>,
     pub(super) tombstones: Tombstones,
@@ -25,8 +31,13 @@ pub(super) struct Block {
 
 impl Block {
     /// Opens every file at once, since a running server may delete the block at any time.
-    pub(super) fn open(storage: &dyn Storage, path: &Path, entries: &[Entry], origin: &Path) -> Result<Self> {
-        let meta = Meta::read(storage, path)?;
+    pub(super) fn open(
+        storage: &dyn Storage,
+        path: &Path,
+        entries: &[Entry],
+        meta: &Meta,
+        origin: &Path,
+    ) -> Result<Self> {
         let has = |name| entries.iter().find(|entry| entry.name() == name);
         let mut segments = Vec::new();
         if let Some(folder) = has("chunks") {
@@ -53,7 +64,14 @@ impl Block {
             blocks: ulid::Ulid::from_string(&meta.ulid).map(u128::from).into_iter().collect(),
         };
         let index_blob = storage.open(&path.join("index"))?;
-        Ok(Self { info, meta, index_blob, index: OnceLock::new(), kinds: OnceLock::new(), segments, tombstones })
+        let (forces_v2, index, kinds) = (meta.version == 2, Arc::default(), OnceLock::new());
+        Ok(Self { info, forces_v2, is_further_view: false, index_blob, index, kinds, segments, tombstones })
+    }
+
+    /// One aggregate of a downsampled block.
+    pub(super) fn reading(&self, aggregate: Aggregate) -> Self {
+        let segments = self.segments.iter().map(|segment| Arc::new(segment.reading(aggregate))).collect();
+        Self { segments, is_further_view: aggregate != Aggregate::Count, ..self.clone() }
     }
 
     pub(super) fn index(&self) -> Result<&Index> {
@@ -61,7 +79,7 @@ impl Block {
             return Ok(index);
         }
         let bytes = self.index_blob.read(0, self.index_blob.size())?;
-        let index = Index::parse(bytes, self.meta.version == 2).map_err(|damage| self.in_index(damage))?;
+        let index = Index::parse(bytes, self.forces_v2).map_err(|damage| self.in_index(damage))?;
         Ok(self.index.get_or_init(|| index))
     }
 
@@ -91,6 +109,9 @@ impl Source for Block {
     }
 
     fn parts(&self) -> Result<Vec<(&'static str, u64)>> {
+        if self.is_further_view {
+            return Ok(Vec::new());
+        }
         let chunks = self.segments.iter().map(|segment| segment.size()).sum();
         Ok(vec![("block index", self.index_blob.size()), ("block chunks", chunks)])
     }
@@ -104,6 +125,10 @@ impl Source for Block {
     }
 
     fn cursor(self: Arc<Self>, selection: &Selection) -> Result<Box<dyn SeriesCursor>> {
-        Ok(Box::new(BlockCursor::new(self, selection)?))
+        let cursor = BlockCursor::new(self.clone(), selection)?;
+        Ok(match self.segments.iter().all(|segment| segment.is_resident()) {
+            true => Box::new(cursor),
+            false => Box::new(Prefetching::new(cursor, self, selection.span)),
+        })
     }
 }

@@ -1,29 +1,42 @@
-//! Finds the blocks of a data directory.
+//! Finds what Prometheus, Thanos or Mimir keeps in a folder, even while the server is changing it.
 
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rayon::prelude::*;
 
 use super::block::Block;
-use super::meta;
-use crate::series::Source;
+use super::downsampled::{Aggregate, Uncovered};
+use super::meta::{self, Meta};
+use super::rules::{self, Candidate};
+use super::{Error, Relabeled, Resolution, wal};
+use crate::Result;
+use crate::series::{Omission, Source, SourceInfo, Tally};
 use crate::storage::{Entry, Storage};
-use crate::{Fault, Result};
 
-/// Why a directory cannot be read.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {}
+const UNFINISHED: Omission = Omission("unfinished or temporary blocks left out");
+const SNAPSHOTS: Omission = Omission("snapshots folder left out (name a snapshot to read it)");
+const DELETION_MARK: &str = "deletion-mark.json";
+const TENANT: &str = "__org_id__";
+/// A server changes its blocks every few minutes at most.
+const ATTEMPTS: usize = 5;
+
+type Sources = Vec<Arc<dyn Source>>;
 
 /// How to read a directory.
 #[derive(Debug, Clone, Default)]
-pub struct Options {}
+pub struct Options {
+    /// The blocks to read. With none, raw ones are, and a scan of time that only downsampled ones cover fails.
+    pub resolutions: Vec<Resolution>,
+}
 
 #[derive(Clone, Copy)]
 pub(crate) struct Context<'a> {
     pub(crate) storage: &'a dyn Storage,
     pub(crate) options: &'a Options,
-    pub(crate) tally: &'a crate::series::Tally,
+    pub(crate) tally: &'a Tally,
 }
 
 /// Whether a folder with these entries is a block.
@@ -32,29 +45,150 @@ pub(crate) fn is_block(entries: &[Entry]) -> bool {
         && entries.iter().any(|entry| matches!(entry.name(), "index" | "chunks"))
 }
 
-/// Opens a block that was named on its own.
-pub(crate) fn open_block(
-    Context { storage, .. }: Context,
-    path: &Path,
-    entries: &[Entry],
-) -> Result<Vec<Arc<dyn Source>>> {
-    Ok(vec![Arc::new(Block::open(storage, path, entries, path.parent().unwrap_or(path))?)])
+/// Whether a server would give this name to a block, finished or not.
+pub(crate) fn is_block_name(name: &str) -> bool {
+    ulid::Ulid::from_string(name.split_once(".tmp").map_or(name, |(stem, _)| stem)).is_ok()
 }
 
-/// Opens what Prometheus keeps in the folder `path`, and removes that from `entries`.
-pub(crate) fn open_directory(
-    Context { storage, .. }: Context,
-    path: &Path,
-    entries: &mut Vec<Entry>,
-) -> Result<Vec<Arc<dyn Source>>> {
-    if let Some(log) = entries.iter().find(|entry| entry.name() == "wal") {
-        return Err(Fault::Invalid("source: write-ahead logs are not read").in_file(&log.path, 0));
-    }
-    let blocks: Vec<_> =
-        entries.extract_if(.., |entry| entry.is_folder && ulid::Ulid::from_string(entry.name()).is_ok()).collect();
-    let open = |block: &Entry| {
-        let entries = storage.list(&block.path)?.unwrap_or_default();
-        Ok(Arc::new(Block::open(storage, &block.path, &entries, path)?) as Arc<dyn Source>)
+/// Opens a block that was named on its own, whatever its marks say.
+pub(crate) fn open_block(context: Context<'_>, path: &Path, entries: &[Entry]) -> Result<Sources> {
+    let meta = Meta::read(context.storage, path)?;
+    let block = Candidate { path: path.to_owned(), entries: entries.to_vec(), meta, is_marked: false };
+    open_live(context, path.parent().unwrap_or(path), vec![block])
+}
+
+/// Opens some of the blocks of one folder, by the rules for the whole of it.
+pub(crate) fn open_blocks(context: Context<'_>, folder: &Path, blocks: &[PathBuf]) -> Result<Sources> {
+    open_live(context, folder, find_live(context, blocks, &[])?)
+}
+
+/// Opens what a server keeps in the folder `path`, and removes that from `entries`.
+pub(crate) fn open_directory(context: Context<'_>, path: &Path, entries: &mut Vec<Entry>) -> Result<Sources> {
+    let has_log = match folder(entries, wal::FOLDER) {
+        Some(log) => wal::is_log(&context.storage.list(log)?.unwrap_or_default()),
+        None => false,
     };
-    blocks.par_iter().with_min_len(8).map(open).collect()
+    if !has_log && block_paths(entries).is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut listing = entries.clone();
+    entries.retain(|entry| !(entry.is_folder && is_the_servers(entry.name(), has_log)));
+    for attempt in 1..=ATTEMPTS {
+        let tally = Tally::default();
+        let opened = open_listing(Context { tally: &tally, ..context }, path, &listing, has_log);
+        // The log sheds what a new block holds, and a compaction removes blocks: the listing must still be true.
+        let before = block_paths(&listing);
+        let is_vanished = opened.as_ref().is_err_and(is_vanished);
+        if has_log || is_vanished {
+            listing = context.storage.list(path)?.unwrap_or_default();
+        }
+        if block_paths(&listing) == before && (!is_vanished || attempt == ATTEMPTS) {
+            tally.counts().into_iter().for_each(|(omission, count)| context.tally.add(omission, count));
+            return opened;
+        }
+    }
+    Err(Error::Changing { path: path.to_owned() }.into())
+}
+
+fn is_vanished(error: &crate::Error) -> bool {
+    matches!(error, crate::Error::Io { source, .. } if source.kind() == ErrorKind::NotFound)
+        || matches!(error, crate::Error::Prometheus(Error::MissingSegment { .. }))
+}
+
+/// Whether a folder in a data directory holds nothing more to read.
+fn is_the_servers(name: &str, has_log: bool) -> bool {
+    is_block_name(name)
+        || matches!(name, "wbl" | "chunks_head" | "snapshots" | "markers" | "debug" | "lost+found")
+        || has_log && matches!(name, wal::FOLDER | "thanos")
+        || name.starts_with("chunk_snapshot.")
+        || name.ends_with(".tmp")
+}
+
+fn folder<'a>(entries: &'a [Entry], name: &str) -> Option<&'a Path> {
+    entries.iter().find(|entry| entry.is_folder && entry.name() == name).map(|entry| &*entry.path)
+}
+
+fn block_paths(entries: &[Entry]) -> Vec<PathBuf> {
+    entries
+        .iter()
+        .filter(|entry| entry.is_folder && is_block_name(entry.name()))
+        .map(|entry| entry.path.clone())
+        .collect()
+}
+
+fn open_listing(context: Context<'_>, path: &Path, entries: &[Entry], has_log: bool) -> Result<Sources> {
+    let marks = folder(entries, "markers").map(|markers| context.storage.list(markers)).transpose()?.flatten();
+    let blocks = find_live(context, &block_paths(entries), &marks.unwrap_or_default())?;
+    let metas = blocks.iter().map(|block| &block.meta);
+    let floor = metas.filter(|meta| meta.is_whole_head()).map(|meta| meta.max_time).max().unwrap_or(i64::MIN);
+    let mut sources = open_live(context, path, blocks)?;
+    let wanted = &context.options.resolutions;
+    if has_log && (wanted.is_empty() || wanted.contains(&Resolution::RAW)) {
+        sources.push(wal::open(context, path, folder(entries, "wbl"), floor)?);
+    }
+    context.tally.add(SNAPSHOTS, folder(entries, "snapshots").is_some().into());
+    Ok(sources)
+}
+
+/// Calls `work` for each item, in parallel if they are many. The first item's error wins.
+fn each<T: Sync, U: Send>(items: &[T], work: impl Fn(&T) -> Result<U> + Sync + Send) -> Result<Vec<U>> {
+    if items.len() < 8 {
+        return items.iter().map(work).collect();
+    }
+    items.par_iter().map(work).collect::<Vec<_>>().into_iter().collect()
+}
+
+/// Reads each block's `meta.json`, and keeps those that a server would read. `marks` are Mimir's copies.
+fn find_live(
+    Context { storage, tally, .. }: Context<'_>,
+    paths: &[PathBuf],
+    marks: &[Entry],
+) -> Result<Vec<Candidate>> {
+    let marked: BTreeSet<_> =
+        marks.iter().filter_map(|mark| mark.name().strip_suffix(DELETION_MARK)?.strip_suffix('-')).collect();
+    let read = |path: &PathBuf| {
+        let entries = if path.extension().is_some() { None } else { storage.list(path)? }.unwrap_or_default();
+        let has = |name| entries.iter().any(|entry| entry.name() == name);
+        // `meta.json` is uploaded last.
+        if !has(meta::FILE_NAME) {
+            return Ok(None);
+        }
+        let meta = Meta::read(storage, path)?;
+        let is_marked = has(DELETION_MARK) || marked.contains(&*meta.ulid);
+        Ok(Some(Candidate { path: path.clone(), entries, meta, is_marked }))
+    };
+    let mut blocks: Vec<_> = each(paths, read)?.into_iter().flatten().collect();
+    tally.add(UNFINISHED, (paths.len() - blocks.len()) as u64);
+    rules::keep_live(&mut blocks, tally);
+    Ok(blocks)
+}
+
+fn open_live(context: Context<'_>, folder: &Path, mut blocks: Vec<Candidate>) -> Result<Sources> {
+    // Tenants' series are unrelated, even where their blocks have been put in one folder.
+    let is_shared = blocks.iter().filter_map(|block| block.meta.note(TENANT)).collect::<BTreeSet<_>>().len() > 1;
+    let origin =
+        |meta: &Meta| meta.note(TENANT).filter(|_| is_shared).map_or(folder.into(), |tenant| folder.join(tenant));
+    let mut sources = Sources::new();
+    if context.options.resolutions.is_empty() {
+        for (Candidate { path, meta, .. }, span) in rules::only_downsampled(&blocks) {
+            let info = SourceInfo { path: path.clone(), origin: origin(meta), span, ..SourceInfo::default() };
+            let uncovered = Arc::new(Uncovered { info, resolution: meta.resolution() });
+            sources.push(Relabeled::external(uncovered, meta.external_labels()));
+        }
+    }
+    rules::keep_resolutions(&mut blocks, &context.options.resolutions, context.tally);
+    let open = |Candidate { path, entries, meta, .. }: &Candidate| {
+        let block = Block::open(context.storage, path, entries, meta, &origin(meta))?;
+        if meta.resolution() == Resolution::RAW {
+            return Ok(vec![Relabeled::external(Arc::new(block), meta.external_labels())]);
+        }
+        let resolution = meta.resolution().to_string();
+        let view = |(aggregate, name)| {
+            let labeled = Relabeled::external(Arc::new(block.reading(aggregate)), meta.external_labels());
+            Relabeled::external(labeled, [("aggregate", name), ("resolution", &*resolution)])
+        };
+        Ok(Aggregate::ALL.map(view).to_vec())
+    };
+    sources.extend(each(&blocks, open)?.into_iter().flatten());
+    Ok(sources)
 }

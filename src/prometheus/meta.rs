@@ -1,9 +1,12 @@
 //! A block's `meta.json`.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde::Deserialize;
 
+use super::Resolution;
+use crate::series::Span;
 use crate::storage::Storage;
 use crate::{Fault, Result};
 
@@ -20,6 +23,36 @@ pub(super) struct Meta {
     pub(super) max_time: i64,
     #[serde(default)]
     pub(super) stats: Stats,
+    #[serde(default)]
+    pub(super) compaction: Compaction,
+    #[serde(default)]
+    thanos: Thanos,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Compaction {
+    parents: Option<Vec<Parent>>,
+    pub(super) deletable: bool,
+    hints: Option<Vec<String>>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+struct Parent {
+    ulid: String,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+struct Thanos {
+    labels: Option<BTreeMap<String, String>>,
+    downsample: Downsample,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+struct Downsample {
+    resolution: Resolution,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -41,5 +74,37 @@ impl Meta {
             return Err(Fault::Unknown { what: "block version", id: meta.version }.in_file(&path, 0));
         }
         Ok(meta)
+    }
+
+    /// The times that its samples lie in.
+    pub(super) fn span(&self) -> Span {
+        Span { min: self.min_time, max: self.max_time.saturating_sub(1) }
+    }
+
+    pub(super) fn resolution(&self) -> Resolution {
+        self.thanos.downsample.resolution
+    }
+
+    /// The ULIDs of the blocks that it was made to replace.
+    pub(super) fn parents(&self) -> impl Iterator<Item = &str> {
+        self.compaction.parents.iter().flatten().map(|parent| &*parent.ulid).filter(|&ulid| ulid != self.ulid)
+    }
+
+    /// Whether it holds everything that the server had for its time, so that the log need not.
+    pub(super) fn is_whole_head(&self) -> bool {
+        let is_partial =
+            |hint: &String| matches!(&**hint, "from-out-of-order" | "from-stale-series" | "from-selected-series");
+        !self.compaction.hints.iter().flatten().any(is_partial)
+    }
+
+    /// The labels that all its series have, though the index does not say so.
+    pub(super) fn external_labels(&self) -> impl Iterator<Item = (&str, &str)> {
+        let labels = self.thanos.labels.iter().flatten().map(|(name, value)| (&**name, &**value));
+        labels.filter(|(name, value)| !name.starts_with("__") && !name.is_empty() && !value.is_empty())
+    }
+
+    /// One of the notes that Mimir keeps in place of labels.
+    pub(super) fn note(&self, name: &str) -> Option<&str> {
+        self.thanos.labels.as_ref()?.get(name).map(|value| &**value)
     }
 }

@@ -1,12 +1,28 @@
-//! Prometheus's on-disk formats, read in place.
+//! Prometheus's on-disk formats, with what Thanos and Mimir add to them.
+//!
+//! A [`Dataset`](crate::Dataset) reads blocks and logs in place, and [`export`](crate::ingest::export) writes
+//! blocks. This module has their options, and the parts for working with single chunks and blocks.
 
 mod block;
+mod chunk;
 mod cursor;
 mod directory;
+mod downsampled;
+mod error;
 mod index;
 mod meta;
+mod ranged;
+mod relabel;
+mod rules;
 mod segment;
 mod tombstones;
+mod wal;
+mod write;
 
-pub(crate) use directory::{Context, is_block, open_block, open_directory};
-pub use directory::{Error, Options};
+pub use chunk::decode_chunk;
+pub use directory::Options;
+pub(crate) use directory::{Context, is_block, is_block_name, open_block, open_blocks, open_directory};
+pub use downsampled::Resolution;
+pub use error::Error;
+pub(crate) use relabel::{Relabeled, whole_metrics};
+pub use write::{BlockWriter, ChunkEncoder, EncodedChunk};

@@ -1,142 +1,188 @@
 //! A block's chunk segment: a header, then records of `varint length, encoding, data, checksum`.
+//!
+//! A resident segment is read in place. Any other is read by range, a record at a time.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::chunk::{Encoded, Loose, any_has_starts};
+use super::downsampled::Aggregate;
 use super::index::checked;
 use crate::bits::Cursor;
-use crate::gorilla::{self, BatchDecoder, Dialect, sample_count};
-use crate::series::{Chunk, Kind, Kinds, RowsMut, Span, Store, Stored, Wanted};
+use crate::series::{Chunk, Kinds, RowsMut, Span, Store, Stored, Wanted};
 use crate::storage::Blob;
 use crate::{Damage, Error, Fault, Result};
 
-const HEADER: [u8; 5] = [0x85, 0xBD, 0x40, 0xDD, 1];
-const HEADER_BYTES: u64 = 8;
+pub(super) const HEADER: [u8; 8] = [0x85, 0xBD, 0x40, 0xDD, 1, 0, 0, 0];
+const MAX_LENGTH_BYTES: u64 = 10;
 
-const XOR: u8 = 1;
-const XOR2: u8 = 4;
-
+#[derive(Clone)]
 pub(super) struct Segment {
-    blob: Arc<dyn Blob>,
+    pub(super) blob: Arc<dyn Blob>,
+    path: Arc<Path>,
+    /// The whole file, or nothing if it is not resident.
     bytes: Bytes,
+    /// In a downsampled block, the part of each chunk to read.
+    aggregate: Option<Aggregate>,
 }
 
 struct Record<'a> {
-    encoding: u8,
-    data: &'a [u8],
+    chunk: Encoded<'a>,
     /// At the encoding byte, where the checksummed bytes start.
     body: Cursor<'a>,
 }
 
-impl Record<'_> {
+impl<'a> Record<'a> {
+    #[inline(always)]
+    fn at(bytes: &'a [u8], offset: u64) -> Result<Self, Damage> {
+        let mut cursor = Cursor::at(bytes, offset)?;
+        let (len, body) = (cursor.varint()?, cursor.clone());
+        Ok(Self { chunk: Encoded { encoding: cursor.byte()?, data: cursor.take(len as usize)? }, body })
+    }
+
+    fn data_at(&self) -> u64 {
+        self.body.position() as u64 + 1
+    }
+
     fn end(&self) -> u64 {
-        (self.body.position() + 1 + self.data.len() + 4) as u64
+        self.data_at() + self.chunk.data.len() as u64 + 4
     }
 
+    #[inline(always)]
     fn check(&self) -> Result<(), Damage> {
-        checked(self.body.clone(), 1 + self.data.len(), "chunk").map(drop)
+        checked(self.body.clone(), 1 + self.chunk.data.len(), "chunk").map(drop)
     }
 
-    /// Blames damage if there is any, and the encoding otherwise.
-    fn unknown(&self) -> Damage {
-        self.check()
-            .err()
-            .unwrap_or(Fault::Unknown { what: "chunk encoding", id: self.encoding.into() }.at(self.body.position()))
+    /// Places what is wrong with the chunk, but blames the checksum if that is wrong too.
+    #[cold]
+    fn blame(&self, damage: Damage) -> Damage {
+        self.check().err().unwrap_or(damage.fault.at(self.body.position() + damage.offset))
     }
 }
 
 impl Segment {
     pub(super) fn open(blob: Arc<dyn Blob>) -> Result<Self> {
-        let bytes = blob.read(0, blob.size())?;
-        if !bytes.starts_with(&HEADER) {
-            return Err(Fault::Magic("a Prometheus chunk segment").in_file(blob.path(), 0));
+        let bytes = blob.resident().cloned();
+        let segment =
+            Self { path: blob.path().into(), bytes: bytes.clone().unwrap_or_default(), blob, aggregate: None };
+        // Elsewhere the check would cost a request for each segment, wanted or not.
+        if bytes.is_some() {
+            segment.check_header()?;
         }
-        Ok(Self { blob, bytes })
+        Ok(segment)
+    }
+
+    fn check_header(&self) -> Result<()> {
+        match self.blob.read(0, self.size().min(HEADER.len() as u64))?.starts_with(&HEADER[..5]) {
+            true => Ok(()),
+            false => Err(Fault::Magic("a Prometheus chunk segment").in_file(&self.path, 0)),
+        }
+    }
+
+    pub(super) fn reading(&self, aggregate: Aggregate) -> Self {
+        Self { aggregate: Some(aggregate), ..self.clone() }
     }
 
     pub(super) fn size(&self) -> u64 {
         self.blob.size()
     }
 
+    pub(super) fn is_resident(&self) -> bool {
+        !self.bytes.is_empty()
+    }
+
     fn damaged(&self, damage: Damage) -> Error {
-        damage.in_file(self.blob.path(), 0)
+        damage.in_file(&self.path, 0)
     }
 
-    #[inline(always)]
-    fn record(&self, offset: u64) -> Result<Record<'_>, Damage> {
-        let mut cursor = Cursor::at(&self.bytes, offset)?;
-        let (len, body) = (cursor.varint()?, cursor.clone());
-        Ok(Record { encoding: cursor.byte()?, data: cursor.take(len as usize)?, body })
+    /// Reads and checks the record at `offset`. Returns it, and where it ends.
+    fn fetch(&self, offset: u64) -> Result<(Loose, u64)> {
+        let damaged = |damage: Damage| damage.in_file(&self.path, offset);
+        let head = self.blob.read(offset, self.size().saturating_sub(offset).min(MAX_LENGTH_BYTES))?;
+        let mut cursor = Cursor::new(&head);
+        let len = cursor.varint().map_err(damaged)?.saturating_add(cursor.position() as u64 + 1 + 4);
+        let bytes = self.blob.read(offset, len)?;
+        let record = Record::at(&bytes, 0).and_then(|record| record.check().map(|()| record)).map_err(damaged)?;
+        let Encoded { encoding, data } = record.chunk;
+        let (path, data) = (self.path.clone(), bytes.slice_ref(data));
+        Ok((Loose { encoding, data, path, offset: offset + record.data_at() }, offset + len))
     }
 
-    /// Calls `visit` with every record.
-    fn walk(&self, mut visit: impl FnMut(Record<'_>) -> Result<(), Damage>) -> Result<()> {
-        let mut offset = HEADER_BYTES;
+    pub(super) fn verify(&self) -> Result<()> {
+        self.check_header()?;
+        let mut offset = HEADER.len() as u64;
         while offset < self.size() {
-            let record = self.record(offset).map_err(|damage| self.damaged(damage))?;
-            offset = record.end();
-            visit(record).map_err(|damage| self.damaged(damage))?;
+            (_, offset) = self.fetch(offset)?;
         }
         Ok(())
     }
 
-    pub(super) fn verify(&self) -> Result<()> {
-        self.walk(|record| record.check())
-    }
-
+    /// Takes a pass over a resident segment's chunk headers.
     pub(super) fn kinds(&self) -> Result<Kinds> {
-        let mut kinds = Kinds::default();
-        let mut undecided = Vec::new();
-        self.walk(|record| {
-            match (record.encoding, record.data.get(2).copied().map_or(Some(false), gorilla::has_starts)) {
-                (XOR, _) | (XOR2, Some(false)) => {}
-                (XOR2, Some(true)) => kinds = kinds | Kinds::STARTS,
-                (XOR2, None) => undecided.push(self.bytes.slice_ref(record.data)),
-                _ => return Err(record.unknown()),
-            }
-            kinds = kinds | Kind::Float.into();
-            Ok(())
-        })?;
-        if !undecided.is_empty() {
-            let (mut decoder, mut times, mut values) = (BatchDecoder::new(Dialect::Xor2), Vec::new(), Vec::new());
-            let mut has_starts = |chunks: &[Bytes]| {
-                decoder.decode(chunks, &mut times, &mut values).is_err()
-                    || (0..times.len()).any(|row| decoder.start(row) != 0)
+        if !self.is_resident() {
+            return Ok(Kinds::ALL);
+        }
+        let (mut kinds, mut undecided, mut offset) = (Kinds::default(), Vec::new(), HEADER.len() as u64);
+        while offset < self.bytes.len() as u64 {
+            let record = Record::at(&self.bytes, offset).map_err(|damage| self.damaged(damage))?;
+            offset = record.end();
+            let blame = |damage| self.damaged(record.blame(damage));
+            let chunk = match self.aggregate {
+                Some(aggregate) => aggregate.slot(record.chunk).map_err(blame)?,
+                None => record.chunk,
             };
-            if !kinds.has(Kinds::STARTS) && undecided.chunks(128).any(&mut has_starts) {
-                kinds = kinds | Kinds::STARTS;
+            let (kind, has_starts) = chunk.header_kinds().map_err(blame)?;
+            kinds = kinds | kind.into();
+            match has_starts {
+                Some(false) => {}
+                Some(true) => kinds = kinds | Kinds::STARTS,
+                None => undecided.push(chunk),
             }
         }
-        Ok(kinds)
+        let has_starts = !undecided.is_empty() && !kinds.has(Kinds::STARTS) && any_has_starts(&undecided);
+        Ok(if has_starts { kinds | Kinds::STARTS } else { kinds })
     }
 
-    /// The chunk whose record is at `offset`. Its checksum waits until it is read.
+    /// The chunk whose record is at `offset`. In a resident segment its checksum waits until it is read.
     #[inline]
     pub(super) fn chunk(self: &Arc<Self>, offset: u32, span: Span) -> Result<Chunk> {
-        let record = self.record(offset.into()).map_err(|damage| self.damaged(damage))?;
-        let samples = match record.encoding {
-            XOR | XOR2 => sample_count(record.data) as u32,
-            _ => return Err(self.damaged(record.unknown())),
-        };
-        let bytes = (record.end() - u64::from(offset)) as u32;
-        Ok(Chunk { store: self.clone(), address: offset.into(), span, clipped: false, samples, bytes, constant: None })
+        if let Ok(record) = Record::at(&self.bytes, offset.into())
+            && let Ok(samples) = record.chunk.sample_count()
+            && self.aggregate.is_none()
+        {
+            let (store, bytes) = (self.clone(), (record.end() - u64::from(offset)) as u32);
+            let (address, samples) = (offset.into(), samples as u32);
+            return Ok(Chunk { store, address, span, clipped: false, samples, bytes, constant: None });
+        }
+        self.fetch_chunk(offset, span)
+    }
+
+    /// Serves remote and downsampled chunks, and finds the cause for any that is wrong.
+    #[cold]
+    fn fetch_chunk(&self, offset: u32, span: Span) -> Result<Chunk> {
+        let (loose, _) = self.fetch(offset.into())?;
+        match self.aggregate {
+            Some(aggregate) => aggregate.chunk(loose, span),
+            None => loose.into_chunk(span),
+        }
     }
 }
 
 impl Store for Segment {
-    fn read(&self, chunk: &Chunk, _: &mut RowsMut<'_>, _: usize, _: Wanted) -> Result<Stored<'_>> {
-        let record = self.record(chunk.address).and_then(|record| record.check().map(|()| record));
+    fn read(&self, chunk: &Chunk, rows: &mut RowsMut<'_>, at: usize, _: Wanted) -> Result<Stored<'_>> {
+        let record = Record::at(&self.bytes, chunk.address).and_then(|record| record.check().map(|()| record));
         let record = record.map_err(|damage| self.damaged(damage))?;
-        Ok(if record.encoding == XOR { Stored::Xor(record.data) } else { Stored::Xor2(record.data) })
+        record.chunk.read(rows, at).map_err(|damage| self.locate(chunk, damage))
     }
 
     fn locate(&self, chunk: &Chunk, damage: Damage) -> Error {
-        let data_at = self.record(chunk.address).map_or(chunk.address, |record| record.body.position() as u64 + 1);
-        damage.in_file(self.blob.path(), data_at)
+        let data_at = Record::at(&self.bytes, chunk.address).map_or(chunk.address, |record| record.data_at());
+        damage.in_file(&self.path, data_at)
     }
 
     fn codec(&self, chunk: &Chunk) -> &'static str {
-        if self.record(chunk.address).is_ok_and(|record| record.encoding == XOR2) { "xor2" } else { "gorilla" }
+        Record::at(&self.bytes, chunk.address).map_or("damaged", |record| record.chunk.codec())
     }
 }

@@ -8,10 +8,10 @@ use crate::series::{Chunk, Span};
 use crate::{Damage, Fault};
 
 pub(super) const FILE_NAME: &str = "tombstones";
-const HEADER: [u8; 5] = [0x01, 0x30, 0xBA, 0x30, 1];
+pub(super) const HEADER: [u8; 5] = [0x01, 0x30, 0xBA, 0x30, 1];
 
 /// Deleted spans by series id, each list sorted.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(super) struct Tombstones(HashMap<u64, Vec<Span>>);
 
 impl Tombstones {

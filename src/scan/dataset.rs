@@ -7,8 +7,9 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::discover::Discovery;
-use super::relabel::{Relabeled, origin_names};
-use super::{Needs, Plan};
+use super::relabel::origin_names;
+use super::{Needs, Plan, replicas};
+use crate::prometheus::{self, Relabeled};
 use crate::series::{Kinds, MetricMetadata, Source, Span, Tally};
 use crate::storage::{MappedFiles, Storage};
 use crate::{Error, Result, TimeUnit};
@@ -20,10 +21,12 @@ pub struct OpenOptions {
     pub storage: Arc<dyn Storage>,
     /// Gives every series this label, with the name of its file or folder as the value.
     pub source_label: Option<String>,
+    /// Series that differ only in these labels are replicas: they lose the labels, and one at a time is followed.
+    pub replica_labels: Vec<String>,
     /// Joins series of different origins even where they overlap in time and disagree.
     pub merge: bool,
     /// How to read Prometheus, Thanos and Mimir directories.
-    pub prometheus: crate::prometheus::Options,
+    pub prometheus: prometheus::Options,
     /// Counts what opening and scanning leave out.
     pub tally: Tally,
 }
@@ -33,6 +36,7 @@ impl Default for OpenOptions {
         Self {
             storage: Arc::new(MappedFiles),
             source_label: None,
+            replica_labels: Vec::new(),
             merge: false,
             prometheus: Default::default(),
             tally: Tally::default(),
@@ -74,14 +78,40 @@ impl Dataset {
     /// As [`open`](Self::open), with options.
     pub fn open_with<P: AsRef<Path>>(paths: impl IntoIterator<Item = P>, options: &OpenOptions) -> Result<Self> {
         let mut discovery = Discovery::new(options);
-        paths.into_iter().try_for_each(|path| discovery.add(path.as_ref()))?;
+        let paths: Vec<_> = paths.into_iter().collect();
+        // Several blocks of one folder, as `data/01*` names them, obey the rules for that folder.
+        let mut blocks = BTreeMap::<_, Vec<_>>::new();
+        for path in paths.iter().map(P::as_ref) {
+            blocks.entry(folder_of_block(path)).or_default().push(path.to_owned());
+        }
+        let context =
+            prometheus::Context { storage: &*options.storage, options: &options.prometheus, tally: &options.tally };
+        for path in paths.iter().map(P::as_ref) {
+            match folder_of_block(path).map(|folder| (folder, blocks.remove(&Some(folder)))) {
+                Some((folder, Some(siblings))) if siblings.len() > 1 => {
+                    let sources = prometheus::open_blocks(context, folder, &siblings)?;
+                    if sources.is_empty() {
+                        return Err(Error::NoSource { path: path.to_owned() });
+                    }
+                    discovery.sources.extend(sources);
+                }
+                Some((_, None)) => {}
+                _ => discovery.add(path)?,
+            }
+        }
         Self::from_sources(discovery.sources, options)
     }
 
     /// Combines sources that are already open.
-    pub fn from_sources(sources: Vec<Arc<dyn Source>>, options: &OpenOptions) -> Result<Self> {
+    pub fn from_sources(mut sources: Vec<Arc<dyn Source>>, options: &OpenOptions) -> Result<Self> {
         let unit = sources.iter().map(|source| source.info().unit).max().unwrap_or_default();
-        let names = options.source_label.as_ref().map(|label| (label, origin_names(&sources)));
+        if let Some(label) = &options.source_label {
+            let named = sources.iter().zip(origin_names(&sources));
+            sources = named.map(|(source, name)| Relabeled::adding(source.clone(), label, &name)).collect();
+        }
+        if !options.replica_labels.is_empty() {
+            sources = replicas::join(sources, &options.replica_labels, &options.tally);
+        }
         let mut origins = BTreeMap::new();
         let mut members = Vec::new();
         for (position, source) in sources.iter().enumerate() {
@@ -91,11 +121,8 @@ impl Dataset {
             {
                 return Err(Error::TimeOverflow { path: info.path.clone(), unit });
             }
-            let source = match &names {
-                Some((label, names)) => Relabeled::adding(source.clone(), label, &names[position]),
-                None => source.clone(),
-            };
-            members.push(Member { source, scale, origin: *origins.entry(&info.origin).or_insert(position) });
+            let origin = *origins.entry(&info.origin).or_insert(position);
+            members.push(Member { source: source.clone(), scale, origin });
         }
         Ok(Self(Arc::new(Inner { members, unit, merge: options.merge, tally: options.tally.clone() })))
     }
@@ -168,6 +195,11 @@ impl Dataset {
         }
         self.members().par_iter().map(&work).collect::<Vec<_>>().into_iter().collect()
     }
+}
+
+/// The folder that `path` is in, if it is named as a block.
+fn folder_of_block(path: &Path) -> Option<&Path> {
+    path.parent().filter(|_| path.file_name().and_then(|name| name.to_str()).is_some_and(prometheus::is_block_name))
 }
 
 impl std::fmt::Debug for Dataset {

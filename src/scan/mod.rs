@@ -17,6 +17,7 @@ mod pipeline;
 mod plan;
 mod planner;
 mod relabel;
+mod replicas;
 mod series_merge;
 mod task;
 

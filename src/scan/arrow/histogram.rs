@@ -10,7 +10,7 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int8Type, Int32Type, UInt64Type};
 use arrow_array::{Array, ArrayRef, ArrowPrimitiveType, ListArray, PrimitiveArray, StructArray, new_null_array};
-use arrow_buffer::{NullBuffer, OffsetBuffer};
+use arrow_buffer::{NullBuffer, NullBufferBuilder, OffsetBuffer};
 use arrow_schema::{ArrowError, DataType, Field, Fields};
 
 use crate::Result;
@@ -63,6 +63,37 @@ fn list(lengths: impl Iterator<Item = usize>, values: ArrayRef, nulls: &NullBuff
     Ok(Arc::new(ListArray::try_new(item.into(), OffsetBuffer::from_lengths(lengths), values, Some(nulls.clone()))?))
 }
 
+/// The buckets of all rows, and how many each row has.
+fn bucket_array(rows: &[Option<&Histogram>]) -> Result<(ArrayRef, Vec<usize>)> {
+    let most = rows.iter().flatten().map(|h| h.negative.len() + 1 + h.positive.len()).sum();
+    let [mut lower, mut upper, mut count] = std::array::from_fn(|_| Vec::with_capacity(most));
+    let (mut words, mut side, mut index) =
+        (Vec::with_capacity(most), Vec::with_capacity(most), Vec::with_capacity(most));
+    let (mut is_exact, mut lengths) = (NullBufferBuilder::new(most), vec![0; rows.len()]);
+    for (histogram, len) in rows.iter().zip(&mut lengths).filter_map(|(row, len)| Some(((*row)?, len))) {
+        histogram.buckets().for_each(|bucket| {
+            lower.push(bucket.lower);
+            upper.push(bucket.upper);
+            count.push(histogram.to_f64(bucket.count));
+            words.push(bucket.count);
+            side.push(bucket.side as i8);
+            index.push(bucket.index);
+            *len += 1;
+        });
+        if histogram.is_float { is_exact.append_n_nulls(*len) } else { is_exact.append_n_non_nulls(*len) }
+    }
+    let floats = |values: Vec<f64>| Arc::new(PrimitiveArray::<Float64Type>::from(values)) as ArrayRef;
+    let columns = vec![
+        floats(lower),
+        floats(upper),
+        floats(count),
+        Arc::new(PrimitiveArray::<UInt64Type>::new(words.into(), is_exact.finish())),
+        Arc::new(PrimitiveArray::<Int8Type>::from(side)),
+        Arc::new(PrimitiveArray::<Int32Type>::from(index)),
+    ];
+    Ok((Arc::new(StructArray::try_new(bucket_fields(), columns, None)?), lengths))
+}
+
 /// The `histogram` column of these rows.
 pub fn array<'a>(rows: impl Iterator<Item = Option<&'a Histogram>> + Clone) -> Result<ArrayRef> {
     if rows.clone().all(|row| row.is_none()) {
@@ -71,26 +102,15 @@ pub fn array<'a>(rows: impl Iterator<Item = Option<&'a Histogram>> + Clone) -> R
     let rows: Vec<_> = rows.collect();
     let (each, present) = (|| rows.iter().copied(), || rows.iter().copied().flatten());
     let nulls: NullBuffer = each().map(|row| row.is_some()).collect();
-    let exact = |histogram: &Histogram, count| (!histogram.is_float).then_some(count);
 
-    let all: Vec<_> = present().flat_map(|owner| owner.buckets().map(move |bucket| (owner, bucket))).collect();
-    let bucket_columns = vec![
-        primitive::<Float64Type>(all.iter().map(|(_, bucket)| Some(bucket.lower))),
-        primitive::<Float64Type>(all.iter().map(|(_, bucket)| Some(bucket.upper))),
-        primitive::<Float64Type>(all.iter().map(|(owner, bucket)| Some(owner.to_f64(bucket.count)))),
-        primitive::<UInt64Type>(all.iter().map(|(owner, bucket)| exact(owner, bucket.count))),
-        primitive::<Int8Type>(all.iter().map(|(_, bucket)| Some(bucket.side as i8))),
-        primitive::<Int32Type>(all.iter().map(|(_, bucket)| Some(bucket.index))),
-    ];
-    let buckets = Arc::new(StructArray::try_new(bucket_fields(), bucket_columns, None)?);
-    let bucket_count = |h: &Histogram| h.negative.len() + usize::from(h.zero_count != 0) + h.positive.len();
+    let (buckets, bucket_counts) = bucket_array(&rows)?;
     let bounds = primitive::<Float64Type>(present().flat_map(|h| h.custom_bounds.iter().copied().map(Some)));
 
     let columns = vec![
         primitive::<Float64Type>(each().map(|row| row.map(|h| h.to_f64(h.count)))),
         primitive::<Float64Type>(each().map(|row| row.map(|h| h.sum))),
-        list(each().map(|row| row.map_or(0, bucket_count)), buckets, &nulls)?,
-        primitive::<UInt64Type>(each().map(|row| row.and_then(|h| exact(h, h.count)))),
+        list(bucket_counts.into_iter(), buckets, &nulls)?,
+        primitive::<UInt64Type>(each().map(|row| row.filter(|h| !h.is_float).map(|h| h.count))),
         primitive::<Int32Type>(each().map(|row| row.map(|h| h.schema))),
         primitive::<Float64Type>(each().map(|row| row.map(|h| h.zero_threshold))),
         primitive::<Float64Type>(each().map(|row| row.map(|h| h.to_f64(h.zero_count)))),

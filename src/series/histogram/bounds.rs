@@ -1,6 +1,6 @@
 //! The range of values that each bucket covers.
 
-use super::{Bucket, Histogram};
+use super::{Bucket, Histogram, filled};
 
 /// Where a bucket lies. Custom buckets all count as positive.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -25,7 +25,7 @@ pub struct BoundedBucket {
 }
 
 impl Histogram {
-    /// Every stored bucket by rising bounds, empty ones included, and the zero bucket unless it is empty.
+    /// The buckets that are not empty, by rising bounds.
     ///
     /// ```
     /// use silverpack::series::Histogram;
@@ -36,8 +36,8 @@ impl Histogram {
     /// ```
     pub fn buckets(&self) -> impl DoubleEndedIterator<Item = BoundedBucket> + Clone + '_ {
         let zero = Some(Bucket { index: 0, count: self.zero_count }).filter(|zero| zero.count != 0);
-        let negative = self.negative.iter().rev().map(|&bucket| self.bounded(Side::Negative, bucket));
-        let positive = self.positive.iter().map(|&bucket| self.bounded(Side::Positive, bucket));
+        let negative = filled(&self.negative).rev().map(|bucket| self.bounded(Side::Negative, bucket));
+        let positive = filled(&self.positive).map(|bucket| self.bounded(Side::Positive, bucket));
         negative.chain(zero.map(|zero| self.bounded(Side::Zero, zero))).chain(positive)
     }
 

@@ -12,9 +12,11 @@ use std::str::FromStr;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{Bucket, Histogram, InvalidHistogram, Side};
+use super::{Bucket, Histogram, InvalidHistogram, Side, filled};
 use crate::series::STALE_BITS;
 
+/// The NaN that Prometheus itself stores.
+const PLAIN_NAN_BITS: u64 = 0x7ff8_0000_0000_0001;
 const HINTS: [&str; 4] = ["unknown", "reset", "no_reset", "gauge"];
 
 /// A JSON number, or a string for what JSON has no number for.
@@ -27,7 +29,7 @@ impl Display for Float {
             f64::INFINITY => f.write_str(r#""+Inf""#),
             f64::NEG_INFINITY => f.write_str(r#""-Inf""#),
             nan if nan.to_bits() == STALE_BITS => f.write_str(r#""stale""#),
-            nan if nan.to_bits() == f64::NAN.to_bits() => f.write_str(r#""NaN""#),
+            nan if nan.to_bits() == PLAIN_NAN_BITS => f.write_str(r#""NaN""#),
             nan => write!(f, r#""NaN({:#018x})""#, nan.to_bits()),
         }
     }
@@ -39,6 +41,7 @@ fn float(raw: &RawValue) -> Result<f64, InvalidHistogram> {
     let value = match text.strip_prefix("NaN(0x").and_then(|rest| rest.strip_suffix(')')) {
         Some(hex) => u64::from_str_radix(hex, 16).ok().map(f64::from_bits),
         None if text == "stale" => Some(f64::from_bits(STALE_BITS)),
+        None if text == "NaN" => Some(f64::from_bits(PLAIN_NAN_BITS)),
         None => text.parse().ok(),
     };
     value.ok_or_else(|| InvalidHistogram(format!("{raw} is not a number")))
@@ -61,7 +64,7 @@ impl Display for Histogram {
         for (key, side, buckets) in
             [("negative", Side::Negative, &self.negative), ("positive", Side::Positive, &self.positive)]
         {
-            let objects = buckets.iter().map(|&bucket| self.bounded(side, bucket)).map(|bucket| {
+            let objects = filled(buckets).map(|bucket| self.bounded(side, bucket)).map(|bucket| {
                 let (index, lower, upper) = (bucket.index, Float(bucket.lower), Float(bucket.upper));
                 let count = count(bucket.count);
                 fmt::from_fn(move |f| {

@@ -12,7 +12,8 @@ use super::STALE_BITS;
 
 /// A Prometheus native histogram, with absolute counts.
 ///
-/// Counts are held as words: plain integers, or `f64` bit patterns if `is_float`.
+/// Counts are held as words: plain integers, or `f64` bit patterns if `is_float`. An empty bucket means the
+/// same as none, and no file or output keeps it.
 #[derive(Debug, Clone, Default)]
 pub struct Histogram {
     /// Whether counts are floats.
@@ -101,20 +102,33 @@ impl Histogram {
         self.sum.to_bits() == STALE_BITS
     }
 
+    /// Whether the same indexes mean the same buckets in both, and counts are of one type.
+    pub(crate) fn has_shape_of(&self, other: &Self) -> bool {
+        let bits = |h: &Self| (h.is_float, h.schema, h.zero_threshold.to_bits());
+        bits(self) == bits(other) && self.bound_bits() == other.bound_bits()
+    }
+
+    pub(crate) fn bound_bits(&self) -> &[u64] {
+        bytemuck::cast_slice(&self.custom_bounds)
+    }
+
+    /// The positive and the negative buckets that are not empty.
+    pub(crate) fn sides(&self) -> [impl Iterator<Item = Bucket> + Clone; 2] {
+        [filled(&self.positive), filled(&self.negative)]
+    }
+
     /// Orders by bit patterns, ignoring the hint and empty buckets.
     pub fn cmp_bits(&self, other: &Self) -> Ordering {
-        fn filled(buckets: &[Bucket]) -> impl Iterator<Item = &Bucket> {
-            buckets.iter().filter(|bucket| bucket.count != 0)
-        }
-        fn bounds(histogram: &Histogram) -> impl Iterator<Item = u64> {
-            histogram.custom_bounds.iter().map(|bound| bound.to_bits())
-        }
         let scalars =
             |h: &Self| (h.is_float, h.count, h.sum.to_bits(), h.zero_count, h.schema, h.zero_threshold.to_bits());
         scalars(self)
             .cmp(&scalars(other))
             .then_with(|| filled(&self.positive).cmp(filled(&other.positive)))
             .then_with(|| filled(&self.negative).cmp(filled(&other.negative)))
-            .then_with(|| bounds(self).cmp(bounds(other)))
+            .then_with(|| self.bound_bits().cmp(other.bound_bits()))
     }
+}
+
+fn filled(buckets: &[Bucket]) -> impl DoubleEndedIterator<Item = Bucket> + Clone {
+    buckets.iter().copied().filter(|bucket| bucket.count != 0)
 }

@@ -1,0 +1,101 @@
+//! The write-ahead logs: the newest checkpoint, the segments of `wal/` after it, then those of `wbl/`.
+//!
+//! They hold every sample that is not in a block yet, so `chunks_head/` is never needed.
+
+mod frames;
+mod head;
+mod records;
+mod replay;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use self::frames::Records;
+use self::head::Head;
+use self::replay::Replay;
+use super::{Context, Error};
+use crate::Result;
+use crate::series::{Omission, Source};
+use crate::storage::Entry;
+
+pub(super) const FOLDER: &str = "wal";
+const CHECKPOINT: &str = "checkpoint.";
+const TORN: Omission = Omission("unfinished record at the end of a log left out");
+
+/// The files, or the folders, named `prefix` and a number, by number.
+fn numbered(entries: &[Entry], prefix: &str) -> Vec<(u64, PathBuf)> {
+    let number = |entry: &Entry| {
+        entry.name().strip_prefix(prefix)?.parse().ok().filter(|_| entry.is_folder != prefix.is_empty())
+    };
+    let mut found: Vec<_> = entries.iter().filter_map(|entry| Some((number(entry)?, entry.path.clone()))).collect();
+    found.sort();
+    found
+}
+
+/// Whether a folder with these entries is a log.
+pub(super) fn is_log(entries: &[Entry]) -> bool {
+    ["", CHECKPOINT].iter().any(|prefix| !numbered(entries, prefix).is_empty())
+}
+
+/// Replays the logs of the data directory. Samples before `floor` are in its blocks.
+pub(super) fn open(
+    context: Context<'_>,
+    directory: &Path,
+    late_log: Option<&Path>,
+    floor: i64,
+) -> Result<Arc<dyn Source>> {
+    let list = |folder: &Path| Ok::<_, crate::Error>(context.storage.list(folder)?.unwrap_or_default());
+    let log = directory.join(FOLDER);
+    let entries = list(&log)?;
+    let mut reader = Reader { context, records: Records::default(), replay: Replay::new(floor), bytes: 0 };
+    let checkpoint = numbered(&entries, CHECKPOINT).pop();
+    if let Some((_, folder)) = &checkpoint {
+        reader.read(folder, &list(folder)?, Some(0), false)?;
+    }
+    reader.read(&log, &entries, checkpoint.map(|(last, _)| last.saturating_add(1)), true)?;
+    if let Some(folder) = late_log {
+        reader.replay.is_late = true;
+        reader.read(folder, &list(folder)?, None, true)?;
+    }
+    Ok(Arc::new(Head::new(reader.replay, &log, directory, reader.bytes, context.tally)?))
+}
+
+struct Reader<'a> {
+    context: Context<'a>,
+    records: Records,
+    replay: Replay,
+    bytes: u64,
+}
+
+impl Reader<'_> {
+    /// Replays the segments from number `first` on, or all that there are.
+    fn read(&mut self, folder: &Path, entries: &[Entry], first: Option<u64>, is_growing: bool) -> Result<()> {
+        let mut segments = numbered(entries, "");
+        segments.retain(|&(number, _)| Some(number) >= first);
+        let mut expected = first;
+        for &(number, _) in &segments {
+            if let Some(number) = expected.filter(|&expected| expected != number) {
+                return Err(Error::MissingSegment { path: folder.to_owned(), number }.into());
+            }
+            expected = Some(number.saturating_add(1));
+        }
+        // A server that starts again opens a new segment before it repairs the last, so empty ones do not count.
+        let mut newest = None;
+        while newest.is_none()
+            && let Some((_, path)) = segments.pop()
+        {
+            newest = Some((self.context.storage.read(&path)?, path)).filter(|(bytes, _)| !bytes.is_empty());
+        }
+        for (_, path) in &segments {
+            self.replay_segment(&self.context.storage.read(path)?, path, false)?;
+        }
+        newest.map_or(Ok(()), |(bytes, path)| self.replay_segment(&bytes, &path, is_growing))
+    }
+
+    fn replay_segment(&mut self, bytes: &[u8], path: &Path, may_be_torn: bool) -> Result<()> {
+        let is_torn = self.records.for_each(bytes, may_be_torn, |record| records::visit(record, &mut self.replay));
+        self.context.tally.add(TORN, is_torn.map_err(|damage| damage.in_file(path, 0))?.into());
+        self.bytes += bytes.len() as u64;
+        Ok(())
+    }
+}
