@@ -13,11 +13,13 @@ use crate::scan::{Needs, Plan, Task};
 use crate::series::{Kind, Run, Value};
 use crate::{Error, Labels, Result, TimeUnit};
 
-/// The widths of Prometheus's own blocks: two hours, and three times as long at each level of compaction.
-const WIDTHS: [i64; 6] = [2 * HOUR, 6 * HOUR, 18 * HOUR, 54 * HOUR, 162 * HOUR, 486 * HOUR];
-const HOUR: i64 = 3_600_000;
+/// The widths of Prometheus's own blocks start here, and triple at each level of compaction up to the widest.
+const NARROWEST: i64 = 2 * 3_600_000;
+const WIDEST: i64 = 243 * NARROWEST;
 /// Every block repeats the labels, so the width grows until the data spans no more blocks than this.
 const FEW_BLOCKS: u64 = 16;
+/// Only times that span over a century need blocks wider than Prometheus's to stay below this.
+const MOST_BLOCKS: u64 = 2048;
 
 /// What [`export`] wrote.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -83,8 +85,10 @@ fn write_blocks(plan: &Plan, folder: &Path, progress: &mut dyn FnMut(u64)) -> Re
     let ticks = TimeUnit::Millisecond.nanos() / plan.dataset.unit().nanos();
     let span = plan.dataset.span().intersect(plan.span());
     let millis = if span.is_empty() { 0 } else { span.max.abs_diff(span.min) / ticks as u64 };
-    let width =
-        WIDTHS.into_iter().find(|&width| millis / (width as u64) < FEW_BLOCKS).unwrap_or(WIDTHS[WIDTHS.len() - 1]);
+    let mut width = NARROWEST;
+    while millis / width as u64 >= if width < WIDEST { FEW_BLOCKS } else { MOST_BLOCKS } {
+        width *= 3;
+    }
 
     let (mut blocks, mut samples, mut last) = (BTreeMap::new(), 0, None::<(Arc<Labels>, i64)>);
     for encoded in plan.map_tasks(move |task| encode(&task, ticks, width)) {

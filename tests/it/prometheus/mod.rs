@@ -1,1 +1,11 @@
-//! Tests.
+//! Prometheus, Thanos and Mimir directories, and blocks written back.
+
+mod directory;
+mod export;
+mod fixtures;
+mod histograms;
+mod log;
+mod reference;
+mod replicas;
+mod server;
+mod thanos;
