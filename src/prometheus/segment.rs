@@ -16,6 +16,7 @@ use crate::storage::Blob;
 use crate::{Damage, Error, Fault, Result};
 
 pub(super) const HEADER: [u8; 8] = [0x85, 0xBD, 0x40, 0xDD, 1, 0, 0, 0];
+const LOOKAHEAD: usize = 2048;
 const MAX_LENGTH_BYTES: u64 = 10;
 
 #[derive(Clone)]
@@ -146,12 +147,14 @@ impl Segment {
     }
 
     /// The chunk whose record is at `offset`. In a resident segment its checksum waits until it is read.
-    #[inline]
+    #[inline(always)]
     pub(super) fn chunk(self: &Arc<Self>, offset: u32, span: Span) -> Result<Chunk> {
         if let Ok(record) = Record::at(&self.bytes, offset.into())
             && let Ok(samples) = record.chunk.sample_count()
             && self.aggregate.is_none()
         {
+            // Records are mostly read in file order, and each header is a cache miss.
+            crate::bulk::prefetch(&self.bytes, offset as usize + LOOKAHEAD..record.end() as usize + LOOKAHEAD);
             let (store, bytes) = (self.clone(), (record.end() - u64::from(offset)) as u32);
             let (address, samples) = (offset.into(), samples as u32);
             return Ok(Chunk { store, address, span, clipped: false, samples, bytes, constant: None });

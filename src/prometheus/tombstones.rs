@@ -39,7 +39,7 @@ impl Tombstones {
 }
 
 /// Adds `chunk` once for each stretch of it that the sorted `deleted` spans leave.
-#[inline]
+#[inline(always)]
 pub(super) fn push_surviving(mut chunk: Chunk, deleted: &[Span], chunks: &mut Vec<Chunk>) {
     for &span in deleted {
         if span.overlaps(chunk.span) {
