@@ -4,6 +4,18 @@
 //! `resample`, `histogram_quantile` and the rules that move work into the scan. [`Session`] does the same for
 //! synchronous code.
 //!
+//! ```no_run
+//! use silverpack::{Dataset, Plan};
+//! use silverpack_datafusion::{Session, SessionOptions};
+//!
+//! let session = Session::new(&SessionOptions::default())?;
+//! session.register(Plan::new(Dataset::open(["metrics.svp"])?))?;
+//! for batch in session.query("SELECT job, max(value) FROM samples GROUP BY job")?.run()? {
+//!     println!("{} jobs", batch?.num_rows());
+//! }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
 //! ```text
 //! SQL -> narrow (filters become a Plan) -> scan (partitions share its tasks) -> rows, grid points or partial aggregates
 //! ```

@@ -1,7 +1,7 @@
 //! A [`Scan`] as DataFusion runs it.
 
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
@@ -20,7 +20,7 @@ use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Par
 use futures::{TryStreamExt, future, stream};
 use silverpack::Plan;
 
-use super::queue::{Claims, Queue, Share};
+use super::queue::{Claims, Queue, Share, locked};
 use crate::error::external;
 
 /// A partition's output. Each step does a bounded amount of work, and may give an empty batch.
@@ -44,6 +44,10 @@ pub(crate) struct Scan {
 }
 
 impl Scan {
+    fn queue(&self) -> Arc<Queue> {
+        Queue::new(self.plan.clone(), self.share, self.partitioning.partition_count())
+    }
+
     pub(crate) fn into_exec(self) -> Arc<dyn ExecutionPlan> {
         let equivalences = EquivalenceProperties::new_with_orderings(self.schema.clone(), self.orderings.clone());
         let properties = PlanProperties::new(
@@ -61,24 +65,24 @@ struct ScanExec {
     scan: Arc<Scan>,
     properties: Arc<PlanProperties>,
     /// The current pass, and the partitions that have joined it.
-    pass: Mutex<(Arc<Mutex<Queue>>, Vec<usize>)>,
+    pass: Mutex<(Arc<Queue>, Vec<usize>)>,
     metrics: ExecutionPlanMetricsSet,
 }
 
 impl ScanExec {
     fn new(scan: Arc<Scan>, properties: Arc<PlanProperties>) -> Arc<Self> {
-        let pass = Mutex::new((Queue::new(scan.plan.clone()), Vec::new()));
+        let pass = Mutex::new((scan.queue(), Vec::new()));
         Arc::new(Self { scan, properties, pass, metrics: ExecutionPlanMetricsSet::new() })
     }
 
     /// A partition that runs a second time starts a new pass.
     fn join(&self, partition: usize) -> Claims {
-        let (queue, joined) = &mut *self.pass.lock().unwrap_or_else(PoisonError::into_inner);
+        let (queue, joined) = &mut *locked(&self.pass);
         if joined.contains(&partition) {
-            (*queue, *joined) = (Queue::new(self.scan.plan.clone()), Vec::new());
+            (*queue, *joined) = (self.scan.queue(), Vec::new());
         }
         joined.push(partition);
-        Claims::new(queue.clone(), self.scan.share)
+        Claims::new(queue.clone())
     }
 }
 

@@ -3,10 +3,13 @@
 
 use std::collections::VecDeque;
 use std::iter::Peekable;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use silverpack::scan::{Task, Tasks};
 use silverpack::{Plan, Result};
+
+/// Only one partition can plan at a time. It plans this far ahead for each of the others, so that they never wait.
+const CLAIMS_AHEAD: usize = 16;
 
 /// What a partition takes at a time.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -17,42 +20,75 @@ pub(crate) enum Share {
     WholeSeries,
 }
 
+type Claim = VecDeque<Result<Task>>;
+
 /// One pass over a plan.
 pub(super) struct Queue {
-    /// Taken by the first partition to ask for work.
-    plan: Option<Plan>,
-    tasks: Option<Peekable<Tasks>>,
+    planner: Mutex<Planner>,
+    ready: Mutex<VecDeque<Claim>>,
+    ahead: usize,
 }
 
 impl Queue {
-    pub(super) fn new(plan: Plan) -> Arc<Mutex<Self>> {
-        Arc::new(Mutex::new(Self { plan: Some(plan), tasks: None }))
+    pub(super) fn new(plan: Plan, share: Share, partitions: usize) -> Arc<Self> {
+        let planner = Mutex::new(Planner { plan: Some(plan), tasks: None, share });
+        Arc::new(Self { planner, ready: Mutex::default(), ahead: CLAIMS_AHEAD * (partitions - 1) })
     }
 
-    fn claim(&mut self, share: Share, claimed: &mut VecDeque<Result<Task>>) {
-        if let Some(plan) = self.plan.take() {
-            self.tasks = plan.tasks().map_err(|error| claimed.push_back(Err(error))).ok().map(Iterator::peekable);
+    fn claim(&self) -> Option<Claim> {
+        if locked(&self.ready).len() < self.ahead / 2
+            && let Ok(mut planner) = self.planner.try_lock()
+        {
+            planner.by_ref().take(self.ahead / 2).for_each(|claim| locked(&self.ready).push_back(claim));
         }
-        let Some(tasks) = &mut self.tasks else { return };
-        claimed.extend(tasks.next());
-        if share == Share::WholeSeries {
+        let take_ready = || locked(&self.ready).pop_front();
+        take_ready().or_else(|| {
+            let mut planner = locked(&self.planner);
+            take_ready().or_else(|| planner.next())
+        })
+    }
+}
+
+pub(super) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+struct Planner {
+    /// Gone once the first partition has asked for work.
+    plan: Option<Plan>,
+    tasks: Option<Peekable<Tasks>>,
+    share: Share,
+}
+
+impl Iterator for Planner {
+    type Item = Claim;
+
+    fn next(&mut self) -> Option<Claim> {
+        match self.plan.take().map(|plan| plan.tasks()) {
+            Some(Ok(tasks)) => self.tasks = Some(tasks.peekable()),
+            Some(Err(error)) => return Some([Err(error)].into()),
+            None => {}
+        }
+        let tasks = self.tasks.as_mut()?;
+        let mut claim = Claim::from([tasks.next()?]);
+        if self.share == Share::WholeSeries {
             // An error stays with the series that it cuts short.
             let continues = |next: &Result<Task>| next.as_ref().map_or(true, Task::continues_previous);
-            claimed.extend(std::iter::from_fn(|| tasks.next_if(continues)));
+            claim.extend(std::iter::from_fn(|| tasks.next_if(continues)));
         }
+        Some(claim)
     }
 }
 
 /// The tasks of one partition.
 pub(crate) struct Claims {
-    queue: Arc<Mutex<Queue>>,
-    share: Share,
-    claimed: VecDeque<Result<Task>>,
+    queue: Arc<Queue>,
+    claimed: Claim,
 }
 
 impl Claims {
-    pub(super) fn new(queue: Arc<Mutex<Queue>>, share: Share) -> Self {
-        Self { queue, share, claimed: VecDeque::new() }
+    pub(super) fn new(queue: Arc<Queue>) -> Self {
+        Self { queue, claimed: Claim::new() }
     }
 
     /// Whether the last series of the latest task goes on in the next. It needs [`Share::WholeSeries`].
@@ -66,7 +102,7 @@ impl Iterator for Claims {
 
     fn next(&mut self) -> Option<Self::Item> {
         if self.claimed.is_empty() {
-            self.queue.lock().unwrap_or_else(PoisonError::into_inner).claim(self.share, &mut self.claimed);
+            self.claimed = self.queue.claim()?;
         }
         self.claimed.pop_front()
     }

@@ -136,6 +136,8 @@ impl TableProvider for SamplesTable {
         let mut scan = Scan { limit, ..selection.scan(session, "SilverpackScan", schema.clone(), 1, read) };
         if let Some(rows) = selection.plan.exact_samples().filter(|_| selection.grid.is_none()) {
             scan.statistics.num_rows = Precision::Exact((rows as usize).min(limit.unwrap_or(usize::MAX)));
+        } else if let Some(samples) = selection.few_samples()?.filter(|_| selection.grid.is_none()) {
+            scan.statistics.num_rows = Precision::Inexact(samples);
         }
         if limit.is_some_and(|limit| limit <= SMALL_LIMIT) {
             scan.partitioning = Partitioning::UnknownPartitioning(1);
@@ -146,8 +148,9 @@ impl TableProvider for SamplesTable {
         match ascending(&schema, SERIES_NUMBER).filter(|_| number_place.is_some()) {
             Some(by_number) => {
                 scan.share = Share::WholeSeries;
+                // With fewer partitions than it wants, DataFusion would shuffle the rows and sort them again.
                 scan.partitioning =
-                    Partitioning::Hash(vec![by_number.expr.clone()], scan.partitioning.partition_count());
+                    Partitioning::Hash(vec![by_number.expr.clone()], session.config().target_partitions());
                 scan.orderings = vec![[by_number].into_iter().chain(ascending(&schema, "timestamp")).collect()];
             }
             None if limit.is_none() => scan.orderings = orderings(&selection, &schema)?,

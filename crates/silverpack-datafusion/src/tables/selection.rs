@@ -4,11 +4,14 @@ use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::Session;
 use datafusion::common::Statistics;
 use datafusion::common::stats::Precision;
+use datafusion::error::Result;
 use datafusion::logical_expr::Expr;
 use datafusion::physical_plan::Partitioning;
 use silverpack::Plan;
+use silverpack::scan::Task;
 
 use super::listed;
+use crate::error::external;
 use crate::promql::Grid;
 use crate::scan::{Batches, Claims, Scan, Share};
 
@@ -16,6 +19,7 @@ use crate::scan::{Batches, Claims, Scan, Share};
 const SAMPLES_A_PARTITION: u64 = 200_000;
 /// A guess at how many series there are for each that a selector keeps.
 const SELECTIVITY: u64 = 20;
+const FEW_TASKS: usize = 8;
 
 pub(crate) struct Selection {
     pub plan: Plan,
@@ -26,6 +30,13 @@ pub(crate) struct Selection {
 }
 
 impl Selection {
+    /// The stored samples that it reads, if they are few enough to count at once. Joins hash their smaller side.
+    pub(super) fn few_samples(&self) -> Result<Option<usize>> {
+        let tasks = self.plan.tasks().and_then(|tasks| tasks.take(FEW_TASKS).collect::<Result<Vec<_>, _>>());
+        let tasks = tasks.map_err(external)?;
+        Ok((tasks.len() < FEW_TASKS).then(|| tasks.iter().map(Task::stored_samples).sum()))
+    }
+
     /// A scan of these rows that promises no order, and guesses that it gives a row for every `samples_a_row`.
     pub(crate) fn scan(
         &self,
