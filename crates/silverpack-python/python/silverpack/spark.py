@@ -1,0 +1,184 @@
+"""A PySpark data source: call `register(spark)`, then `spark.read.format("silverpack").load(path)`."""
+
+from __future__ import annotations
+
+import dataclasses
+import datetime
+import json
+import pickle
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from typing import Any
+
+import pyarrow
+from pyspark.sql import SparkSession
+from pyspark.sql import datasource as api
+from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
+from pyspark.sql.types import StringType, StructType, TimestampType
+
+from ._arguments import Condition, Narrowing, narrow
+from ._errors import Error, UsageError
+from ._source import Source, open
+
+_SAMPLES_A_PARTITION = 4_000_000
+_MOST_PARTITIONS = 2_000
+# Labels reach Spark as plain strings, so a batch is far larger there than here.
+_BATCH_ROWS = 16_384
+_MICROSECOND = datetime.timedelta(microseconds=1)
+_STORAGE_PREFIX = "storage."
+_OPTIONS = {"path", "paths", "match", "start", "end", "columns", "keep_stale", "partitions"}
+_OPTIONS |= {"source_label", "merge", "replica_labels", "resolutions", "mmap"}
+
+# For each filter on text: the test, and whether the filter is its opposite.
+_TEXT_TESTS: dict[type[api.Filter], tuple[str, bool]] = {
+    api.EqualTo: ("in", False),
+    api.In: ("in", False),
+    api.IsNull: ("is_null", False),
+    api.IsNotNull: ("is_null", True),
+    api.StringStartsWith: ("starts_with", False),
+    api.StringEndsWith: ("ends_with", False),
+    api.StringContains: ("contains", False),
+    api.LessThan: ("<", False),
+    api.GreaterThanOrEqual: ("<", True),
+    api.GreaterThan: (">", False),
+    api.LessThanOrEqual: (">", True),
+}
+
+
+def register(spark: SparkSession) -> None:
+    """Makes the format `silverpack` known to a session, and turns on Spark's pushdown of filters to Python."""
+    spark.conf.set("spark.sql.python.filterPushdown.enabled", "true")
+    spark.dataSource.register(SilverpackDataSource)
+
+
+class SilverpackDataSource(api.DataSource):
+    """Opens the sources once, at `load`. Every query and executor then reads the files that were there."""
+
+    def __init__(self, options: dict[str, str]) -> None:
+        super().__init__(options)
+        if unknown := [name for name in options if name not in _OPTIONS and not name.startswith(_STORAGE_PREFIX)]:
+            raise UsageError(f"no option `{unknown[0]}`; the options are: {', '.join(sorted(_OPTIONS))}, storage.*")
+        source = open(
+            json.loads(options.get("paths", "[]")) + ([options["path"]] if "path" in options else []),
+            source_label=options.get("source_label"),
+            merge=self._flag("merge", False),
+            replica_labels=self._list("replica_labels"),
+            resolutions=self._list("resolutions"),
+            mmap=self._flag("mmap", True),
+            storage_options={
+                name.removeprefix(_STORAGE_PREFIX): value for name, value in options.items() if name not in _OPTIONS
+            },
+            threads=1,
+        )
+        self._source = pickle.dumps(source)
+
+    @classmethod
+    def name(cls) -> str:
+        return "silverpack"
+
+    def schema(self) -> StructType:
+        source = _reopen(self._source)
+        columns = self._list("columns") or source.scan().schema.names + source.labels
+        return from_arrow_schema(pyarrow.schema(map(_for_spark, source.scan(columns=columns).schema)))
+
+    def reader(self, schema: StructType) -> api.DataSourceReader:
+        match, start, end, partitions = map(self.options.get, ("match", "start", "end", "partitions"))
+        narrowing = narrow(match, start, end, self._flag("keep_stale", False))
+        return _Reader(self._source, schema, narrowing, None if partitions is None else int(partitions))
+
+    def _flag(self, name: str, default: bool) -> bool:
+        text = self.options.get(name, str(default)).lower()
+        if text not in ("true", "false"):
+            raise UsageError(f"option `{name}` is `{text}`; use true or false")
+        return text == "true"
+
+    def _list(self, name: str) -> list[str]:
+        return [item.strip() for item in self.options.get(name, "").split(",") if item.strip()]
+
+
+class _Reader(api.DataSourceReader):
+    def __init__(self, source: bytes, schema: StructType, narrowing: Narrowing, partitions: int | None) -> None:
+        self._source = source
+        self._schema = schema
+        self._narrowing = narrowing
+        self._partitions = partitions
+
+    def pushFilters(self, filters: list[api.Filter]) -> Iterable[api.Filter]:
+        return [given for given in filters if not self._push(given)]
+
+    def partitions(self) -> Sequence[api.InputPartition]:
+        sizing = (self._partitions, 1) if self._partitions else (_MOST_PARTITIONS, _SAMPLES_A_PARTITION)
+        return [api.InputPartition(split) for split in _reopen(self._source)._handle.splits(self._narrowing, *sizing)]
+
+    def read(self, partition: api.InputPartition) -> Iterator[pyarrow.RecordBatch]:
+        narrowing = dataclasses.replace(self._narrowing, split=partition.value)
+        schema = to_arrow_schema(self._schema, timezone="UTC")
+        rows = _reopen(self._source)._handle.scan(narrowing, schema.names)
+        for batch in pyarrow.RecordBatchReader.from_stream(rows):
+            for start in range(0, batch.num_rows, _BATCH_ROWS):
+                columns = batch.slice(start, _BATCH_ROWS).columns
+                yield pyarrow.RecordBatch.from_arrays(list(map(_cast, columns, schema)), schema=schema)
+
+    def _push(self, given: api.Filter) -> bool:
+        """Narrows the scan by a filter, and returns whether that leaves Spark nothing to check."""
+        test: Any = given.child if isinstance(given, api.Not) else given
+        column = test.attribute[0]
+        kind = self._schema[column].dataType if len(test.attribute) == 1 else None
+        if column == "timestamp" and kind == TimestampType():
+            return self._push_time(given)
+        # A string type with a collation is not equal to the plain one.
+        if kind != StringType() or column == "value_text" or type(test) not in _TEXT_TESTS:
+            return False
+        operands = tuple(test.value) if isinstance(test, api.In) else (test.value,) if hasattr(test, "value") else ()
+        if not all(isinstance(operand, str) for operand in operands):
+            return False
+        name, is_opposite = _TEXT_TESTS[type(test)]
+        self._narrowing.conditions.append(Condition(column, name, operands, is_opposite != (test is not given)))
+        return True
+
+    def _push_time(self, given: api.Filter) -> bool:
+        time = getattr(given, "value", None)
+        if not isinstance(time, datetime.datetime) or not 1 < time.year < 9999:
+            return isinstance(given, api.IsNotNull)
+        at, after = time.isoformat(), (time + _MICROSECOND).isoformat()
+        bounds: dict[type[api.Filter], tuple[list[str], list[str]]] = {
+            api.EqualTo: ([at], [after]),
+            api.GreaterThanOrEqual: ([at], []),
+            api.GreaterThan: ([after], []),
+            api.LessThan: ([], [at]),
+            api.LessThanOrEqual: ([], [after]),
+        }
+        floors, ceilings = bounds.get(type(given), ([], []))
+        self._narrowing.floors += floors
+        self._narrowing.ceilings += ceilings
+        return type(given) in bounds
+
+
+@lru_cache(maxsize=1)
+def _reopen(pickled: bytes) -> Source:
+    """Spark reuses its Python workers, so each opens the files once for all its tasks."""
+    source: Source = pickle.loads(pickled)
+    return source
+
+
+def _for_spark(field: pyarrow.Field[Any]) -> pyarrow.Field[Any]:
+    """Spark has no dictionaries and no unsigned integers."""
+    kind = field.type
+    if pyarrow.types.is_dictionary(kind):
+        return field.with_type(kind.value_type)
+    if pyarrow.types.is_uint64(kind):
+        return field.with_type(pyarrow.decimal128(20, 0))
+    if pyarrow.types.is_struct(kind):
+        return field.with_type(pyarrow.struct(map(_for_spark, kind)))
+    if pyarrow.types.is_list(kind):
+        return field.with_type(pyarrow.list_(_for_spark(kind.value_field)))
+    return field
+
+
+def _cast(column: pyarrow.Array[Any], field: pyarrow.Field[Any]) -> pyarrow.Array[Any]:
+    try:
+        cast: pyarrow.Array[Any] = column.cast(field.type)
+    except pyarrow.ArrowInvalid as error:
+        advice = "; Spark counts microseconds, so declare it as LONG" if pyarrow.types.is_timestamp(field.type) else ""
+        raise Error(f"column `{field.name}`: {error}{advice}") from None
+    return cast

@@ -1,0 +1,82 @@
+//! Results that can be read any number of times.
+
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use arrow_schema::SchemaRef;
+use pyo3::prelude::*;
+use pyo3::types::PyCapsule;
+use silverpack::ReaderBuilder;
+use silverpack_datafusion::Query;
+
+use crate::failure::Result;
+use crate::stream;
+use crate::workers::{Interrupt, Workers};
+
+type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
+
+pub(crate) enum Recipe {
+    Scan(ReaderBuilder),
+    Query(Box<Query>),
+    Held(Vec<RecordBatch>),
+}
+
+impl Recipe {
+    fn start(&self, interrupt: Option<&Interrupt>) -> Result<Batches> {
+        Ok(match self {
+            Self::Scan(scan) => Box::new(scan.clone().build().map(|batch| Ok(batch?))),
+            Self::Query(query) => {
+                let rows = interrupt.into_iter().fold(query.run()?, |rows, it| rows.cancel_on(it.signal()));
+                Box::new(rows.map(|batch| Ok(batch?)))
+            }
+            Self::Held(batches) => Box::new(batches.clone().into_iter().map(Ok)),
+        })
+    }
+
+    pub(crate) fn collect(&self, interrupt: &Interrupt) -> Result<Vec<RecordBatch>> {
+        self.start(Some(interrupt))?.map(|batch| interrupt.check().and(batch)).collect()
+    }
+}
+
+#[pyclass(frozen, module = "silverpack._native")]
+pub(crate) struct Rows {
+    schema: SchemaRef,
+    recipe: Arc<Recipe>,
+    workers: Workers,
+}
+
+impl Rows {
+    pub(crate) fn new(schema: SchemaRef, recipe: Recipe, workers: Workers) -> Self {
+        Self { schema, recipe: recipe.into(), workers }
+    }
+}
+
+#[pymethods]
+impl Rows {
+    /// Reads every batch into memory.
+    fn collect(&self, py: Python<'_>) -> PyResult<Self> {
+        let recipe = self.recipe.clone();
+        let batches = self.workers.run(py, move |interrupt| recipe.collect(interrupt))?;
+        Ok(Self::new(self.schema.clone(), Recipe::Held(batches), self.workers.clone()))
+    }
+
+    fn __arrow_c_schema__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyCapsule>> {
+        stream::export_schema(py, &self.schema)
+    }
+
+    /// Nothing is read before the first batch is asked for: some consumers take a stream only for its schema.
+    #[pyo3(signature = (requested_schema=None))]
+    fn __arrow_c_stream__<'py>(
+        &self,
+        py: Python<'py>,
+        #[expect(unused_variables, reason = "the protocol lets a producer keep its own")] requested_schema: Option<
+            Bound<'py, PyAny>,
+        >,
+    ) -> PyResult<Bound<'py, PyCapsule>> {
+        let (recipe, workers, mut batches) = (self.recipe.clone(), self.workers.clone(), None);
+        stream::export(py, self.schema.clone(), move || {
+            let start = || recipe.start(None).unwrap_or_else(|failure| Box::new(std::iter::once(Err(failure))));
+            workers.install(|| batches.get_or_insert_with(start).next())
+        })
+    }
+}

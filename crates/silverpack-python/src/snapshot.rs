@@ -1,0 +1,81 @@
+//! What one process saw when it opened a source, so that others see the same or fail.
+//!
+//! Later files are not listed, files that have grown are cut back, and any other change is an error.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::io;
+use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use bytes::Bytes;
+use pyo3::prelude::*;
+use silverpack::storage::{Blob, Entry, Storage, shown};
+use silverpack::{EXTENSION, Error, Result};
+use twox_hash::XxHash3_64;
+
+/// The end of an archive holds the checksum of its footer, which depends on every other byte.
+const TRAILER_BYTES: u64 = 16;
+
+#[derive(Clone, Default, FromPyObject, IntoPyObject)]
+#[pyo3(from_item_all)]
+pub(crate) struct Snapshot {
+    /// Each folder's paths, and whether they are folders. `None` for a file.
+    listings: BTreeMap<OsString, Option<Vec<(OsString, bool)>>>,
+    /// Each sealed file's size and, for an archive, the hash of its trailer.
+    sealed: BTreeMap<OsString, (u64, u64)>,
+    /// The size and hash of each file that was read whole.
+    copied: BTreeMap<OsString, (u64, u64)>,
+}
+
+/// A storage that answers as it first did.
+pub(crate) struct Pinned {
+    inner: Arc<dyn Storage>,
+    snapshot: Mutex<Snapshot>,
+}
+
+impl Pinned {
+    pub(crate) fn new(inner: Arc<dyn Storage>, snapshot: Snapshot) -> Self {
+        Self { inner, snapshot: snapshot.into() }
+    }
+
+    pub(crate) fn snapshot(&self) -> MutexGuard<'_, Snapshot> {
+        self.snapshot.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn check(seen: &mut BTreeMap<OsString, (u64, u64)>, path: &Path, size: u64, bytes: &[u8]) -> Result<()> {
+    let mark = (size, XxHash3_64::oneshot(bytes));
+    if *seen.entry(path.into()).or_insert(mark) == mark {
+        return Ok(());
+    }
+    Err(Error::io(&shown(path))(io::Error::other("it has changed since the source was opened; open it again")))
+}
+
+impl Storage for Pinned {
+    fn list(&self, path: &Path) -> Result<Option<Vec<Entry>>> {
+        // Even where the answer is known: an object store opens what it has listed far faster.
+        let found = self.inner.list(path)?;
+        let to_pairs = |entries: Vec<Entry>| entries.into_iter().map(|it| (it.path.into(), it.is_folder)).collect();
+        let pairs = self.snapshot().listings.entry(path.into()).or_insert(found.map(to_pairs)).clone();
+        Ok(pairs
+            .map(|pairs| pairs.into_iter().map(|(path, is_folder)| Entry { path: path.into(), is_folder }).collect()))
+    }
+
+    fn open(&self, path: &Path) -> Result<Arc<dyn Blob>> {
+        let blob = self.inner.open(path)?;
+        let is_archive = blob.path().extension().is_some_and(|extension| extension.eq_ignore_ascii_case(EXTENSION));
+        let len = if is_archive { TRAILER_BYTES.min(blob.size()) } else { 0 };
+        let trailer = blob.read(blob.size() - len, len)?;
+        check(&mut self.snapshot().sealed, path, blob.size(), &trailer)?;
+        Ok(blob)
+    }
+
+    fn read(&self, path: &Path) -> Result<Bytes> {
+        let mut bytes = self.inner.read(path)?;
+        let copied = &mut self.snapshot().copied;
+        bytes.truncate(copied.get(path.as_os_str()).map_or(usize::MAX, |&(size, _)| size as usize));
+        check(copied, path, bytes.len() as u64, &bytes)?;
+        Ok(bytes)
+    }
+}

@@ -1,0 +1,139 @@
+import datetime
+import gc
+import logging
+import shutil
+
+import duckdb
+import pandas
+import pyarrow
+import pytest
+
+import silverpack
+
+
+def test_blocks_and_their_archive_read_alike(blocks, archive):
+    expected = silverpack.open(blocks).scan().to_arrow().to_pydict()
+    for source in silverpack.open([blocks, archive]), silverpack.open(archive, mmap=False, threads=1):
+        assert source.scan().to_arrow().to_pydict() == expected
+    assert silverpack.open(archive).scan(keep_stale=True).to_arrow().num_rows == 241_740
+
+
+def test_every_library_gets_the_same_rows(source):
+    scan = source.scan(match=["node_load1", "node_load5"], columns=["__name__", "timestamp", "value"])
+    table = scan.to_arrow()
+    assert table.num_rows == 2 * 278 and table.schema == scan.schema
+    assert scan.to_reader().read_all() == table == pyarrow.table(scan)
+    assert scan.to_polars().to_dicts() == scan.to_pandas().to_dict("records") == table.to_pylist()
+    for _ in range(2):
+        assert duckdb.sql("select count(*), max(value) from scan").fetchall() == [
+            (556, max(table["value"].to_pylist()))
+        ]
+
+
+def test_pandas_gets_one_set_of_categories_for_many_batches(source):
+    scan = source.scan(columns=["series", "timestamp", "device", "value"])
+    assert scan.to_arrow()["value"].num_chunks > 1
+    frame = scan.to_pandas()
+    pandas.testing.assert_frame_equal(frame, scan.to_arrow().to_pandas())
+    assert frame["series"].dtype == frame["device"].dtype.name == "category" and frame["device"].isna().any()
+    frame.loc[0, "value"] = 1.0
+
+
+def test_times_are_taken_in_any_form(source):
+    times = source.scan("node_load1").to_pandas()["timestamp"]
+    start, end = times[10], times[20]
+    for form in [
+        lambda time: time,
+        lambda time: time.to_pydatetime().astimezone(datetime.timezone(datetime.timedelta(hours=2))),
+        lambda time: time.tz_localize(None),
+        lambda time: time.isoformat(),
+        lambda time: time.timestamp(),
+        lambda time: time.value // 1_000_000,
+    ]:
+        assert list(source.scan("node_load1", start=form(start), end=form(end)).to_pandas().timestamp) == [
+            *times[10:20]
+        ]
+    empty = source.scan(end=start.date() - datetime.timedelta(days=1))
+    assert len(empty.to_pandas()) == len(empty.to_polars()) == 0
+    assert list(empty.to_pandas().columns) == ["series", "timestamp", "value"]
+
+
+def test_arrays_outlive_their_source_and_its_file(archive, tmp_path):
+    with silverpack.open(shutil.copy(archive, tmp_path)) as source:
+        table = source.scan().to_arrow()
+        expected = table.to_pandas()
+    with pytest.raises(silverpack.UsageError, match="closed"):
+        source.scan()
+    del source
+    gc.collect()
+    (tmp_path / archive.name).write_bytes(b"")
+    silverpack.open(archive).scan(match='{job="node"}').to_arrow()
+    pandas.testing.assert_frame_equal(table.to_pandas(), expected)
+
+
+def test_sql_agrees_with_duckdb_and_can_be_read_again(source):
+    query = "select __name__, count(*) as n, max(value) as most from {} where value > 0 group by 1 order by 1"
+    scan = source.scan(columns=["__name__", "value"])  # noqa: F841
+    source.sql("create view everything as select * from samples")
+    result = source.sql(query.format("everything"))
+    assert result.to_polars().rows() == duckdb.sql(query.format("scan")).fetchall()
+    assert result.to_pandas()["n"].tolist() == [n for (n,) in duckdb.sql("select n from result").fetchall()]
+
+
+def test_series_lists_counts_and_labels(source):
+    assert source.series().to_pandas()["sample_count"].sum() == source.scan().to_arrow().num_rows
+    (load,) = source.series("node_load1").to_arrow().to_pylist()
+    assert (load["__name__"], load["sample_count"]) == ("node_load1", 278)
+    assert set(source.labels) < set(load)
+
+
+def test_resample_aligns_series_and_keeps_gaps(samples, tmp_path):
+    first, second = 'm{host="a"}', 'm{host="it\'s"}'
+    silverpack.pack(samples([first] * 2 + [second] * 2, [5, 65, 50, 590], [1, 2, 3, 4]), tmp_path / "a.svp")
+    source = silverpack.open(tmp_path / "a.svp")
+    frame = source.resample("m", step="1m", end=660).to_pandas()
+    assert [time.timestamp() for time in frame.index][:9] == list(range(60, 600, 60))[: len(frame)]
+    assert frame.iloc[:6].fillna(0).to_dict("list") == {first: [1, 2, 2, 2, 2, 2], second: [3, 3, 3, 3, 3, 0]}
+    narrowed = source.resample(second, step=datetime.timedelta(minutes=1), start=120, end=240).to_arrow()
+    assert narrowed.column_names == ["timestamp", second] and narrowed[second].to_pylist() == [3, 3]
+    assert source.resample("absent", step="1m").to_pandas().empty
+
+
+def test_resample_gives_a_row_to_steps_that_no_series_has(samples, tmp_path):
+    silverpack.pack(samples(["m"] * 2, [0, 1800], [1, 2]), tmp_path / "a.svp")
+    table = silverpack.open(tmp_path / "a.svp").resample("m", step="10m").to_arrow()
+    assert table["m"].to_pylist() == [1, None, None, 2]
+
+
+def test_what_is_left_out_is_counted_and_logged(blocks, archive, caplog):
+    source = silverpack.open([blocks, archive])
+    with caplog.at_level(logging.INFO, "silverpack"):
+        source.scan().to_arrow()
+    assert source.omissions and len(caplog.records) == len(source.omissions)
+
+
+def test_errors_are_typed_and_name_the_cause(source, archive, tmp_path):
+    with pytest.raises(FileNotFoundError, match="absent"):
+        silverpack.open(tmp_path / "absent")
+    for call, text in [
+        (lambda: source.scan(match="up{"), "cannot read `up{` as a selector"),
+        (lambda: source.scan(match=[]), "match is empty"),
+        (lambda: source.scan(columns=["colour"]), "no column `colour`"),
+        (lambda: source.scan(start="yesterday"), "bad time `yesterday`"),
+        (lambda: source.scan(start=2, end=1), "start is later"),
+        (lambda: source.sql("select colour from samples"), "colour"),
+        (lambda: source.resample("up", step="soon"), "write a duration"),
+        (lambda: silverpack.open([]), "at least one path"),
+    ]:
+        with pytest.raises(silverpack.UsageError, match=text):
+            call()
+
+    damaged = bytearray(archive.read_bytes())
+    damaged[100] ^= 1
+    (tmp_path / "damaged.svp").write_bytes(damaged)
+    source = silverpack.open(tmp_path / "damaged.svp")
+    for plan in source.scan, lambda: source.sql("select * from samples"):
+        with pytest.raises(silverpack.CorruptError, match=r"^\S+damaged.svp: byte \d+: .* checksum"):
+            plan().to_arrow()
+    with pytest.raises(pyarrow.ArrowException, match="checksum"):
+        pyarrow.table(source.scan())
