@@ -1,10 +1,11 @@
 //! The local file system, with sealed files mapped in place or read by range.
 
 use std::fs::{self, File};
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::SystemTime;
 
 use bytes::Bytes;
@@ -57,9 +58,8 @@ impl Storage for UnmappedFiles {
     }
 
     fn open(&self, path: &Path) -> Result<Arc<dyn Blob>> {
-        let version = File::open(path).and_then(|file| version_of(&file)).map_err(Error::io(path))?;
-        let file = LocalFile { path: std::path::absolute(path).map_err(Error::io(path))?, version };
-        Ok(Arc::new(Ranged::new(path, version.0, file, self.0.clone())))
+        let file = LocalFile::open(path).map_err(Error::io(path))?;
+        Ok(Arc::new(Ranged::new(path, file.version.0, file, self.0.clone())))
     }
 
     fn read(&self, path: &Path) -> Result<Bytes> {
@@ -67,10 +67,43 @@ impl Storage for UnmappedFiles {
     }
 }
 
-/// Opened afresh for each request, so that any number can be in use within the limit on descriptors.
+/// A kept file can be read after it is deleted. Any more are opened for each request, to spare descriptors.
+const MAX_KEPT_FILES: usize = 200;
+static KEPT_FILES: AtomicUsize = AtomicUsize::new(0);
+
 struct LocalFile {
     path: PathBuf,
+    kept: Option<File>,
     version: (u64, SystemTime),
+}
+
+impl LocalFile {
+    fn open(path: &Path) -> io::Result<Self> {
+        let file = File::open(path)?;
+        let (path, version) = (std::path::absolute(path)?, version_of(&file)?);
+        let count = |kept| (kept < MAX_KEPT_FILES).then_some(kept + 1);
+        let kept = KEPT_FILES.fetch_update(Ordering::Relaxed, Ordering::Relaxed, count).is_ok().then_some(file);
+        Ok(Self { path, kept, version })
+    }
+
+    fn read(&self, file: &File, range: Range<u64>) -> io::Result<Bytes> {
+        let (mut bytes, mut len) = (vec![0; (range.end - range.start) as usize], 0);
+        while len < bytes.len() {
+            match read_at(file, &mut bytes[len..], range.start + len as u64) {
+                Ok(0) => bytes.truncate(len),
+                Ok(more) => len += more,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
+        if version_of(file)? == self.version { Ok(bytes.into()) } else { Err(super::replaced()) }
+    }
+}
+
+impl Drop for LocalFile {
+    fn drop(&mut self) {
+        KEPT_FILES.fetch_sub(usize::from(self.kept.is_some()), Ordering::Relaxed);
+    }
 }
 
 fn version_of(file: &File) -> io::Result<(u64, SystemTime)> {
@@ -78,13 +111,19 @@ fn version_of(file: &File) -> io::Result<(u64, SystemTime)> {
     Ok((metadata.len(), metadata.modified()?))
 }
 
+fn read_at(file: &File, bytes: &mut [u8], offset: u64) -> io::Result<usize> {
+    #[cfg(unix)]
+    return std::os::unix::fs::FileExt::read_at(file, bytes, offset);
+    #[cfg(windows)]
+    return std::os::windows::fs::FileExt::seek_read(file, bytes, offset);
+}
+
 impl Fetch for LocalFile {
     fn fetch(&self, range: Range<u64>) -> io::Result<Bytes> {
-        let (mut file, len) = (File::open(&self.path)?, range.end - range.start);
-        let mut bytes = Vec::with_capacity(len as usize);
-        file.seek(SeekFrom::Start(range.start))?;
-        (&file).take(len).read_to_end(&mut bytes)?;
-        if version_of(&file)? == self.version { Ok(bytes.into()) } else { Err(super::replaced()) }
+        match &self.kept {
+            Some(file) => self.read(file, range),
+            None => self.read(&File::open(&self.path)?, range),
+        }
     }
 
     fn gap(&self) -> u64 {

@@ -112,7 +112,7 @@ fn a_failed_request_names_the_file_and_is_made_again() {
 }
 
 #[test]
-fn a_local_file_replaced_while_open_is_an_error() {
+fn a_local_file_rewritten_while_open_is_an_error() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("file");
     std::fs::write(&path, contents(0..1000)).unwrap();
