@@ -21,13 +21,16 @@ check_package() {
     environment/bin/pip install --quiet "$1"
     environment/bin/python - <<'PYTHON'
 import importlib.resources
+import importlib.util
 
 import silverpack
 
 assert importlib.resources.files(silverpack).joinpath("py.typed").is_file()
+assert importlib.util.find_spec("pyspark_silverpack")
 assert silverpack.pack("blocks", "python.svp", force=True).samples == 241_740
 source = silverpack.open("python.svp")
-assert source.scan().to_arrow().to_pydict() == silverpack.open("blocks").scan().to_arrow().to_pydict()
+tables = (it.scan("node_load1").to_arrow().to_pydict() for it in (source, silverpack.open("blocks")))
+assert next(tables) == next(tables)
 count = source.sql("select count(*) as n from samples where __name__ = 'node_load1'").to_arrow()
 assert count.to_pylist() == [{"n": 278}]
 PYTHON

@@ -5,6 +5,7 @@ Usage: spark_aggregate.py ARCHIVE WORK_FOLDER. The Parquet file is written to th
 
 import argparse
 import os
+import statistics
 import sys
 import time
 from pathlib import Path
@@ -14,29 +15,33 @@ import pyarrow.parquet
 from pyspark.sql import DataFrame, SparkSession, functions
 
 import silverpack
-from silverpack.spark import register
+from silverpack.spark import SilverpackDataSource
 
 COLUMNS = ["__name__", "instance", "value"]
 
 
 def write_parquet(archive: Path, path: Path) -> None:
     """Sorted by metric, in row groups with statistics, so that Spark skips all it can."""
-    schema = pyarrow.schema({"__name__": pyarrow.string(), "instance": pyarrow.string(), "value": pyarrow.float64()})
+    schema = pyarrow.schema(zip(COLUMNS, [pyarrow.string(), pyarrow.string(), pyarrow.float64()], strict=True))
     table = silverpack.open(archive).scan(columns=COLUMNS).to_arrow()
     with pyarrow.parquet.ParquetWriter(path, schema, write_page_index=True) as writer:
         for start in range(0, table.num_rows, 1 << 20):
             writer.write_table(table.slice(start, 1 << 20).cast(schema))
 
 
-def run(frame: DataFrame, condition: str, runs: int) -> tuple[float, list[tuple[object, ...]]]:
-    seconds = []
-    for _ in range(runs):
-        start = time.perf_counter()
-        rows = (
-            frame.where(condition).groupBy("instance").agg(functions.count("value"), functions.max("value")).collect()
-        )
-        seconds.append(time.perf_counter() - start)
-    return min(seconds), sorted(map(tuple, rows), key=repr)
+def aggregate(frame: DataFrame) -> tuple[float, list[str]]:
+    start = time.perf_counter()
+    rows = frame.groupBy("instance").agg(functions.count("value"), functions.max("value")).collect()
+    return time.perf_counter() - start, sorted(map(repr, rows))
+
+
+def compare(title: str, ours: DataFrame, theirs: DataFrame, runs: int) -> None:
+    """The two take turns, so that the JVM is as warm for one as for the other. The first half is left out."""
+    turns = [(aggregate(ours), aggregate(theirs)) for _ in range(runs)]
+    assert all(our[1] and our[1] == their[1] for our, their in turns)
+    our_seconds, their_seconds = (statistics.median(turn[side][0] for turn in turns[runs // 2 :]) for side in (0, 1))
+    ratio = their_seconds / our_seconds
+    print(f"{title}: silverpack {our_seconds:.3f} s, Parquet {their_seconds:.3f} s, {ratio:.2f}x", flush=True)
 
 
 def main() -> None:
@@ -44,7 +49,7 @@ def main() -> None:
     parser.add_argument("archive", type=Path)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--metric", default="node_load1")
-    parser.add_argument("--runs", type=int, default=15)
+    parser.add_argument("--runs", type=int, default=20)
     args = parser.parse_args()
     parquet = args.folder / "spark.parquet"
     if not parquet.exists():
@@ -55,16 +60,16 @@ def main() -> None:
     builder = SparkSession.builder.master("local[*]").config("spark.ui.enabled", "false")
     builder = builder.config("spark.ui.showConsoleProgress", "false").config("spark.driver.memory", "4g")
     spark = builder.config("spark.sql.shuffle.partitions", str(os.cpu_count())).getOrCreate()
-    register(spark)
-    for condition, runs in (f"__name__ = '{args.metric}'", args.runs), ("true", 2):
-        ours = spark.read.format("silverpack").option("columns", ",".join(COLUMNS)).load(str(args.archive))
-        theirs = spark.read.parquet(str(parquet))
-        # The first round warms the JVM for both.
-        for _ in range(2 if runs > 2 else 1):
-            (our_seconds, our_rows), (their_seconds, their_rows) = (run(it, condition, runs) for it in (ours, theirs))
-        assert our_rows and repr(our_rows) == repr(their_rows)
-        ratio = their_seconds / our_seconds
-        print(f"where {condition}: silverpack {our_seconds:.3f} s, Parquet {their_seconds:.3f} s, {ratio:.2f}x")
+    spark.dataSource.register(SilverpackDataSource)
+
+    def load(**options: str) -> DataFrame:
+        return spark.read.format("silverpack").options(columns=",".join(COLUMNS), **options).load(str(args.archive))
+
+    theirs, condition = spark.read.parquet(str(parquet)), f"__name__ = '{args.metric}'"
+    compare("one metric, by `match`", load(match=args.metric), theirs.where(condition), args.runs)
+    spark.conf.set("spark.sql.python.filterPushdown.enabled", "true")
+    compare("one metric, by pushdown", load(pushdown="true").where(condition), theirs.where(condition), args.runs)
+    compare("everything", load(), theirs, 2)
 
 
 if __name__ == "__main__":

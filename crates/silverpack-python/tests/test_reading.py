@@ -12,9 +12,9 @@ import silverpack
 
 
 def test_blocks_and_their_archive_read_alike(blocks, archive):
-    expected = silverpack.open(blocks).scan().to_arrow().to_pydict()
+    expected = silverpack.open(blocks).scan().to_polars()
     for source in silverpack.open([blocks, archive]), silverpack.open(archive, mmap=False, threads=1):
-        assert source.scan().to_arrow().to_pydict() == expected
+        assert source.scan().to_polars().equals(expected)
     assert silverpack.open(archive).scan(keep_stale=True).to_arrow().num_rows == 241_740
 
 

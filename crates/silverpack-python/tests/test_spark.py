@@ -17,25 +17,24 @@ def spark(tmp_path_factory):
     import pyspark
     from pyspark.sql import SparkSession
 
-    from silverpack.spark import register
-
     folder = tmp_path_factory.mktemp("spark")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
         patch.setenv("SPARK_LOCAL_HOSTNAME", "127.0.0.1")
         patch.setenv("SPARK_HOME", os.path.dirname(pyspark.__file__))
         patch.setenv("PYSPARK_PYTHON", sys.executable)
+        patch.setenv("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")  # For a quick start.
         settings = {
             "spark.master": "local-cluster[2,1,1024]",
             "spark.driver.host": "127.0.0.1",
             "spark.driver.bindAddress": "127.0.0.1",
             "spark.ui.enabled": "false",
+            "spark.sql.python.filterPushdown.enabled": "true",
             "spark.sql.shuffle.partitions": "2",
             "spark.sql.warehouse.dir": str(folder),
             "spark.executorEnv.PYTHONPATH": os.environ.get("PYTHONPATH", ""),
         }
         session = SparkSession.builder.config(map=settings).getOrCreate()
-        register(session)
         yield session
         session.stop()
 
@@ -45,15 +44,18 @@ def load(spark, path, **options):
 
 
 def rows(table):
-    """As text, so that NaN equals NaN."""
-    table = table.set_column(1, "timestamp", table["timestamp"].cast(pyarrow.timestamp("us", "UTC")).cast("int64"))
-    return sorted(map(repr, zip(*(column.to_pylist() for column in table.columns), strict=True)))
+    """In one order, in Spark's types, and with values as bits so that NaN equals NaN."""
+    columns = {name: table[name].cast("string") for name in table.column_names if name not in ("timestamp", "value")}
+    columns["timestamp"] = table["timestamp"].cast(pyarrow.timestamp("us", "UTC"))
+    columns["value"] = table["value"].to_numpy().view("int64")
+    return pyarrow.table(columns).sort_by([("series", "ascending"), ("timestamp", "ascending")])
 
 
 def test_partitions_add_up_to_the_whole_scan(spark, blocks):
     frame = load(spark, blocks, partitions=5, columns="series,timestamp,value")
-    assert frame.rdd.getNumPartitions() == 5
-    assert rows(frame.toArrow()) == rows(silverpack.open(blocks).scan().to_arrow())
+    table = frame.selectExpr("*", "spark_partition_id() as part").toArrow()
+    assert set(table["part"].unique().to_pylist()) == set(range(5))
+    assert rows(table.drop_columns("part")) == rows(silverpack.open(blocks).scan().to_arrow())
 
 
 def test_pushed_filters_keep_what_sql_keeps(spark, archive, source):
@@ -67,7 +69,7 @@ def test_pushed_filters_keep_what_sql_keeps(spark, archive, source):
         f"mode >= 'nice' and mode < 'system' and mode not like '%q' and timestamp < {early}",
         "device = ''",
     ]:
-        frame = load(spark, archive, partitions=2, columns=",".join(columns)).where(condition)
+        frame = load(spark, archive, pushdown=True, partitions=2, columns=",".join(columns)).where(condition)
         expected = source.sql(f"select {', '.join(columns)} from samples where {condition}").to_arrow()
         assert rows(frame.toArrow()) == rows(expected), condition
         assert expected.num_rows > 0 or condition == "device = ''"
@@ -91,9 +93,10 @@ def test_executors_read_what_the_driver_saw_with_exact_types(spark, tmp_path):
     assert [(row["__name__"], row.room, row.value_uint) for row in frame.collect()] == [("big", 'a"b\\', 2**64 - 1)]
 
 
-def test_histograms_reach_spark(spark, archive):
-    frame = load(spark, archive, match="node_load1", columns="value,histogram")
-    assert frame.where("histogram.count_uint is null").count() == 278
+def test_options_narrow_the_scan_and_choose_its_columns(spark, archive, source):
+    times = source.scan("node_load1").to_arrow()["timestamp"].to_pylist()
+    frame = load(spark, archive, match="node_load1", start=times[10], end=times[20], columns="value,histogram")
+    assert frame.where("histogram.count_uint is null").count() == 10
 
 
 def test_a_misspelt_option_is_refused(spark, archive):

@@ -1,4 +1,4 @@
-"""A PySpark data source: call `register(spark)`, then `spark.read.format("silverpack").load(path)`."""
+"""A PySpark data source: `spark.read.format("silverpack").load(path)`."""
 
 from __future__ import annotations
 
@@ -11,7 +11,6 @@ from functools import lru_cache
 from typing import Any
 
 import pyarrow
-from pyspark.sql import SparkSession
 from pyspark.sql import datasource as api
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 from pyspark.sql.types import StringType, StructType, TimestampType
@@ -26,7 +25,7 @@ _MOST_PARTITIONS = 2_000
 _BATCH_ROWS = 16_384
 _MICROSECOND = datetime.timedelta(microseconds=1)
 _STORAGE_PREFIX = "storage."
-_OPTIONS = {"path", "paths", "match", "start", "end", "columns", "keep_stale", "partitions"}
+_OPTIONS = {"path", "paths", "match", "start", "end", "columns", "keep_stale", "partitions", "pushdown"}
 _OPTIONS |= {"source_label", "merge", "replica_labels", "resolutions", "mmap"}
 
 # For each filter on text: the test, and whether the filter is its opposite.
@@ -43,12 +42,6 @@ _TEXT_TESTS: dict[type[api.Filter], tuple[str, bool]] = {
     api.GreaterThan: (">", False),
     api.LessThanOrEqual: (">", True),
 }
-
-
-def register(spark: SparkSession) -> None:
-    """Makes the format `silverpack` known to a session, and turns on Spark's pushdown of filters to Python."""
-    spark.conf.set("spark.sql.python.filterPushdown.enabled", "true")
-    spark.dataSource.register(SilverpackDataSource)
 
 
 class SilverpackDataSource(api.DataSource):
@@ -84,7 +77,8 @@ class SilverpackDataSource(api.DataSource):
     def reader(self, schema: StructType) -> api.DataSourceReader:
         match, start, end, partitions = map(self.options.get, ("match", "start", "end", "partitions"))
         narrowing = narrow(match, start, end, self._flag("keep_stale", False))
-        return _Reader(self._source, schema, narrowing, None if partitions is None else int(partitions))
+        reader = _FilteringReader if self._flag("pushdown", False) else _Reader
+        return reader(self._source, schema, narrowing, None if partitions is None else int(partitions))
 
     def _flag(self, name: str, default: bool) -> bool:
         text = self.options.get(name, str(default)).lower()
@@ -103,9 +97,6 @@ class _Reader(api.DataSourceReader):
         self._narrowing = narrowing
         self._partitions = partitions
 
-    def pushFilters(self, filters: list[api.Filter]) -> Iterable[api.Filter]:
-        return [given for given in filters if not self._push(given)]
-
     def partitions(self) -> Sequence[api.InputPartition]:
         sizing = (self._partitions, 1) if self._partitions else (_MOST_PARTITIONS, _SAMPLES_A_PARTITION)
         return [api.InputPartition(split) for split in _reopen(self._source)._handle.splits(self._narrowing, *sizing)]
@@ -118,6 +109,15 @@ class _Reader(api.DataSourceReader):
             for start in range(0, batch.num_rows, _BATCH_ROWS):
                 columns = batch.slice(start, _BATCH_ROWS).columns
                 yield pyarrow.RecordBatch.from_arrays(list(map(_cast, columns, schema)), schema=schema)
+
+
+class _FilteringReader(_Reader):
+    """Takes Spark's filters as well. It is not the default, because Spark (4.3) keeps one reader for each `load`,
+    the last that it planned: any other query on that frame would silently get this one's rows.
+    """
+
+    def pushFilters(self, filters: list[api.Filter]) -> Iterable[api.Filter]:
+        return [given for given in filters if not self._push(given)]
 
     def _push(self, given: api.Filter) -> bool:
         """Narrows the scan by a filter, and returns whether that leaves Spark nothing to check."""
