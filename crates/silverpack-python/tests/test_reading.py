@@ -4,7 +4,6 @@ import logging
 import shutil
 
 import duckdb
-import pandas
 import pyarrow
 import pytest
 
@@ -34,7 +33,7 @@ def test_pandas_gets_one_set_of_categories_for_many_batches(source):
     scan = source.scan(columns=["series", "timestamp", "device", "value"])
     assert scan.to_arrow()["value"].num_chunks > 1
     frame = scan.to_pandas()
-    pandas.testing.assert_frame_equal(frame, scan.to_arrow().to_pandas())
+    assert frame.equals(scan.to_arrow().to_pandas())
     assert frame["series"].dtype == frame["device"].dtype.name == "category" and frame["device"].isna().any()
     frame.loc[0, "value"] = 1.0
 
@@ -68,7 +67,7 @@ def test_arrays_outlive_their_source_and_its_file(archive, tmp_path):
     gc.collect()
     (tmp_path / archive.name).write_bytes(b"")
     silverpack.open(archive).scan(match='{job="node"}').to_arrow()
-    pandas.testing.assert_frame_equal(table.to_pandas(), expected)
+    assert table.to_pandas().equals(expected)
 
 
 def test_sql_agrees_with_duckdb_and_can_be_read_again(source):
