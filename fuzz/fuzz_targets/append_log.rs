@@ -1,3 +1,12 @@
+//! Any bytes as an append log: reading never panics, and whatever it accepts makes a sound archive.
+
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|_data: &[u8]| {});
+use silverpack_fuzz::{Files, scan};
+
+libfuzzer_sys::fuzz_target!(|log: &[u8]| {
+    if let Ok(dataset) = Files::open("folder", [("folder/00000001-x00000000.svplog", log)]) {
+        dataset.verify(|_| ()).unwrap();
+        scan(&dataset).unwrap();
+    }
+});

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::OpenOptions;
-use crate::file::{Archive, Caches, EXTENSION};
+use crate::file::{Caches, EXTENSION, log};
 use crate::series::Source;
 use crate::{Error, Result, prometheus};
 
@@ -14,19 +14,22 @@ const MAX_DEPTH: usize = 16;
 pub(super) struct Discovery<'a> {
     options: &'a OpenOptions,
     caches: Arc<Caches>,
+    /// These may rightly be empty.
+    append_folders: usize,
     pub(super) sources: Vec<Arc<dyn Source>>,
 }
 
 impl<'a> Discovery<'a> {
     pub(super) fn new(options: &'a OpenOptions) -> Self {
-        Self { options, caches: Arc::default(), sources: Vec::new() }
+        Self { options, caches: Arc::default(), append_folders: 0, sources: Vec::new() }
     }
 
     /// Adds a path that the user named, which must hold something.
     pub(super) fn add(&mut self, path: &Path) -> Result<()> {
-        let before = self.sources.len();
+        let found = |this: &Self| this.sources.len() + this.append_folders;
+        let before = found(self);
         self.visit(path, 0)?;
-        if self.sources.len() == before { Err(Error::NoSource { path: path.to_owned() }) } else { Ok(()) }
+        if found(self) == before { Err(Error::NoSource { path: path.to_owned() }) } else { Ok(()) }
     }
 
     fn visit(&mut self, path: &Path, depth: usize) -> Result<()> {
@@ -40,7 +43,11 @@ impl<'a> Discovery<'a> {
             self.sources.extend(prometheus::open_block(context, path, &entries)?);
             return Ok(());
         }
-        entries.retain(|entry| !entry.name().starts_with('.'));
+        if log::is_append_folder(&entries) {
+            self.append_folders += 1;
+            self.sources.extend(log::open_folder(storage, path, &self.caches, &self.options.tally)?);
+        }
+        entries.retain(|entry| !entry.name().starts_with('.') && log::FileName::of(&entry.path).is_none());
         self.sources.extend(prometheus::open_directory(context, path, &mut entries)?);
         for entry in entries {
             if entry.is_folder {
@@ -53,7 +60,7 @@ impl<'a> Discovery<'a> {
     }
 
     fn add_archive(&mut self, path: &Path) -> Result<()> {
-        self.sources.push(Arc::new(Archive::open(self.options.storage.open(path)?, self.caches.clone())?));
+        self.sources.push(log::open_archive(self.options.storage.open(path)?, &self.caches)?);
         Ok(())
     }
 }
