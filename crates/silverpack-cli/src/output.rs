@@ -5,12 +5,15 @@ use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use arrow_array::RecordBatch;
-use indicatif::ProgressBar;
-use silverpack::ReaderBuilder;
+use indicatif::{HumanCount, ProgressBar};
+use silverpack::ingest::export::{Exported, export};
+use silverpack::ingest::sort::{self, Sorter};
 use silverpack::series::Tally;
+use silverpack::storage::is_url;
+use silverpack::{Dataset, OpenOptions, Plan, ReaderBuilder};
 use silverpack_formats::output::{self, SchemaRef};
 
-use crate::failure::{Result, Usage};
+use crate::failure::{Failure, Result, Usage};
 use crate::options::storage::write_whole;
 use crate::report;
 
@@ -104,7 +107,7 @@ impl Output {
             (Format::Arrow | Format::Parquet, None) if self.is_terminal() => {
                 refuse("this format is not text; pass -o PATH, or pipe it to a program")
             }
-            (Format::Prometheus, None) => refuse("--format prometheus writes a folder of blocks; name it with -o DIR"),
+            (Format::Prometheus, _) => self.blocks_folder().map(drop),
             (Format::Null, Some(_)) => refuse("--format null writes nothing; leave out -o"),
             (_, Some(path)) if path.is_file() && !self.force => {
                 Err(silverpack::Error::Exists { path: path.into() }.into())
@@ -119,22 +122,41 @@ impl Output {
         let shows_rows = self.is_terminal() && format != Some(output::Format::Null);
         let bar =
             if shows_rows { ProgressBar::hidden() } else { report::progress(scan.plan().dataset.stored_samples()) };
-        let Some(format) = format else { return Err(Usage("blocks cannot be written yet".into()).into()) };
+        let Some(format) = format else { return self.write_blocks(scan.plan(), bar) };
         self.write(|out| Ok(output::write_scan(scan, format, out, |rows| bar.inc(rows))?))
     }
 
     /// Writes the result of a query, and returns how many rows it had.
-    #[allow(dead_code, reason = "only SQL has results that are no scan")]
+    #[cfg_attr(not(feature = "sql"), allow(dead_code))]
     pub fn write_batches(&self, schema: SchemaRef, batches: impl Iterator<Item = Result<RecordBatch>>) -> Result<u64> {
         self.check()?;
         let (tally, mut rows) = (Tally::default(), 0);
-        let batches = batches.inspect(|batch| rows += batch.as_ref().map_or(0, RecordBatch::num_rows) as u64);
-        let Some(format) = self.format()?.of_stream() else {
-            return Err(Usage("blocks cannot be written yet".into()).into());
-        };
-        self.write(|out| output::write_batches(&schema, batches, format, out, &tally))?;
+        let mut batches = batches.inspect(|batch| rows += batch.as_ref().map_or(0, RecordBatch::num_rows) as u64);
+        if let Some(format) = self.format()?.of_stream() {
+            self.write(|out| output::write_batches(&schema, batches, format, out, &tally))?;
+        } else {
+            // A query's rows come in any order, and blocks need them sorted.
+            let mut sorter = Sorter::new(sort::Options::default());
+            batches.try_for_each(|batch| Ok::<_, Failure>(sorter.write_arrow(&batch?)?))?;
+            let options = OpenOptions { tally: tally.clone(), ..OpenOptions::default() };
+            let sorted = Dataset::from_sources(vec![sorter.seal("the result")?.source()], &options)?;
+            self.write_blocks(&Plan::new(sorted), ProgressBar::hidden())?;
+        }
         report::omissions(&tally);
         Ok(rows)
+    }
+
+    fn write_blocks(&self, plan: &Plan, bar: ProgressBar) -> Result<()> {
+        let folder = self.blocks_folder()?;
+        let Exported { blocks, samples, .. } = export(plan, folder, self.force, |samples| bar.inc(samples))?;
+        drop(bar);
+        report::note(format_args!("{}: {} samples in {blocks} blocks", folder.display(), HumanCount(samples)));
+        Ok(())
+    }
+
+    fn blocks_folder(&self) -> Result<&Path> {
+        let unnamed = || Usage("--format prometheus writes a local folder of blocks; name it with -o DIR".into());
+        Ok(self.path().filter(|path| !is_url(path)).ok_or_else(unnamed)?)
     }
 
     fn write(&self, write: impl FnOnce(&mut (dyn Write + Send)) -> Result<()>) -> Result<()> {
