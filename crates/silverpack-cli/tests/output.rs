@@ -205,7 +205,8 @@ fn a_chart_keeps_a_lone_peak_and_its_labels_as_text() {
 fn a_query_may_have_columns_of_any_type() {
     let folder = every_kind(TimeUnit::Millisecond);
     let query = "SELECT CAST(0.1 AS REAL) AS r, CAST(1.5 AS DECIMAL(5, 2)) AS d, DATE '2025-03-01' AS day, NULL AS n, \
-                 true AS b, ['a,\"b', NULL] AS l, named_struct('x', 1, 'y', '') AS s";
+                 true AS b, array_agg(column1) AS l, named_struct('x', 1, 'y', '') AS s \
+                 FROM (VALUES ('a,\"b'), (NULL))";
     let sql = |format| run(&folder, 0, &["sql", "in.svp", "-c", query, "--format", format]);
     let csv = r#"0.1,1.50,2025-03-01,,true,"[""a,\""b"",null]","{""x"":1,""y"":""""}""#;
     assert_eq!(sql("csv"), format!("r,d,day,n,b,l,s\n{csv}\n"));
