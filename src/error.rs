@@ -46,6 +46,8 @@ pub enum Error {
     Conflict { series: String, first: PathBuf, second: PathBuf },
     #[error("{series}: the writer takes series in label order, and each one's samples in time order")]
     Unordered { series: String },
+    #[error("{series}: {source}")]
+    Histogram { series: String, source: crate::series::InvalidHistogram },
     #[error("{series}: {what} is {found}, over the limit of {limit}")]
     Limit { series: String, what: &'static str, found: usize, limit: usize },
     #[error(transparent)]

@@ -38,3 +38,7 @@ pub use ingest::pack;
 pub use scan::{Dataset, OpenOptions, Plan, Reader, ReaderBuilder};
 pub use series::{Labels, LabelsRef, Selector, Time, TimeUnit};
 pub use simd::SimdLevel;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/scanning.md")]
+struct ManualExamples;

@@ -1,37 +1,23 @@
-//! What the fuzz targets share.
+//! What the fuzz targets share. Much of it is the integration tests' own.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+#[path = "../../tests/it/bridge.rs"]
+pub mod bridge;
+#[path = "../../tests/it/files.rs"]
+mod files;
+#[path = "../../tests/it/generate.rs"]
+pub mod generate;
+#[path = "../../tests/it/reference/mod.rs"]
+pub mod reference;
+
 use std::sync::Arc;
 
-use bytes::Bytes;
-use silverpack::storage::{Blob, Entry, Resident, Storage};
-use silverpack::{Dataset, Error, OpenOptions, ReaderBuilder, Result};
-
-/// A tree of files in memory.
-pub struct Files(BTreeMap<PathBuf, Bytes>);
+pub use files::Files;
+use silverpack::{Dataset, OpenOptions, ReaderBuilder, Result};
 
 impl Files {
     /// Opens `root` in a tree of these files.
     pub fn open<'a>(root: &str, files: impl IntoIterator<Item = (&'a str, &'a [u8])>) -> Result<Dataset> {
-        let files = files.into_iter().map(|(path, bytes)| (path.into(), Bytes::copy_from_slice(bytes)));
-        Dataset::open_with([root], &OpenOptions { storage: Arc::new(Self(files.collect())), ..OpenOptions::default() })
-    }
-}
-
-impl Storage for Files {
-    fn list(&self, path: &Path) -> Result<Option<Vec<Entry>>> {
-        let children = self.0.keys().filter_map(|file| file.ancestors().find(|ancestor| ancestor.parent() == Some(path)));
-        let entry = |path: &Path| Entry { path: path.to_owned(), is_folder: !self.0.contains_key(path) };
-        Ok((!self.0.contains_key(path)).then(|| children.collect::<BTreeSet<_>>().into_iter().map(entry).collect()))
-    }
-
-    fn open(&self, path: &Path) -> Result<Arc<dyn Blob>> {
-        Ok(Arc::new(Resident::new(path, self.read(path)?)))
-    }
-
-    fn read(&self, path: &Path) -> Result<Bytes> {
-        self.0.get(path).cloned().ok_or_else(|| Error::io(path)(std::io::ErrorKind::NotFound.into()))
+        Dataset::open_with([root], &OpenOptions { storage: Arc::new(Self::new(files)), ..OpenOptions::default() })
     }
 }
 

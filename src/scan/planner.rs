@@ -12,6 +12,8 @@ use crate::series::{Chunk, Span};
 /// Bounds a task's labels and dictionaries where series are short.
 const TASK_SERIES: usize = 4096;
 const TASK_LABEL_BYTES: usize = 256 << 10;
+/// A decoded histogram takes about as much memory as this many floats.
+const HISTOGRAM_ROWS: usize = 16;
 
 /// A plan's tasks, in series order. It ends after an error.
 pub struct Tasks {
@@ -21,6 +23,8 @@ pub struct Tasks {
     /// The current series' chunks that no task has yet, by rising start.
     waiting: VecDeque<(Chunk, Placed)>,
     from_prometheus: bool,
+    /// How many rows each of its samples counts as.
+    weight: usize,
     /// Whether an earlier task has some of the current series.
     is_continued: bool,
     /// How many of the waiting chunks are known to need no merging, or are the rest of an overlap.
@@ -39,6 +43,7 @@ impl Tasks {
             plan: Arc::new(plan),
             waiting: VecDeque::new(),
             from_prometheus: false,
+            weight: 1,
             is_continued: false,
             apart: 0,
             overlapping: 0,
@@ -85,10 +90,12 @@ impl Tasks {
             holder += 1;
         })?;
         self.is_continued = false;
-        if is_simple && rows <= STEP_ROWS && task.has_room(rows) {
+        let is_heavy = task.chunks[first..].last().is_some_and(|chunk| chunk.store.holds_histograms(chunk));
+        self.weight = if is_heavy { HISTOGRAM_ROWS } else { 1 };
+        if is_simple && rows * self.weight <= STEP_ROWS && task.has_room(rows * self.weight) {
             if task.chunks.len() > first {
                 self.enter_series(task);
-                task.push_part(task.chunks.len(), rows, false);
+                task.push_part(task.chunks.len(), rows, self.weight, false);
             }
             return Ok(());
         }
@@ -97,7 +104,7 @@ impl Tasks {
             task.chunks.drain(first..).zip(task.places.drain(first..)).filter(|(chunk, _)| !chunk.span.is_empty()),
         );
         self.waiting.make_contiguous().sort_by_key(|(chunk, _)| chunk.span.min);
-        if task.has_room(rows) {
+        if task.has_room(rows * self.weight) {
             self.take_waiting(task);
         }
         Ok(())
@@ -124,6 +131,7 @@ impl Tasks {
             task.push_part(
                 task.chunks.len(),
                 task.chunks[first..].iter().map(|chunk| chunk.samples as usize).sum(),
+                self.weight,
                 merges,
             );
             if merges {
@@ -137,13 +145,13 @@ impl Tasks {
     fn next_part(&mut self, task: &Task) -> Option<(usize, bool)> {
         let (mut len, mut rows) = (0, 0);
         while let Some((next, _)) = self.waiting.get(len)
-            && rows < STEP_ROWS
+            && rows * self.weight < STEP_ROWS
         {
             rows += next.samples as usize;
             if self.apart + self.overlapping == 0 {
                 self.find_overlap(len);
             }
-            if self.apart == 0 || !task.has_room(rows) {
+            if self.apart == 0 || !task.has_room(rows * self.weight) {
                 break;
             }
             self.apart -= 1;
@@ -179,13 +187,13 @@ impl Tasks {
         let (mut rows, mut len) = (0, 0);
         for (chunk, _) in self.waiting.range(..self.overlapping) {
             // Going well past the chunks that open the window keeps the share read twice small.
-            if rows >= TASK_ROWS / 2 && chunk.span.min > self.waiting[len / 2].0.span.min {
+            if rows * self.weight >= TASK_ROWS / 2 && chunk.span.min > self.waiting[len / 2].0.span.min {
                 break;
             }
             rows += chunk.samples as usize;
             len += 1;
         }
-        task.has_room(rows).then_some(len)
+        task.has_room(rows * self.weight).then_some(len)
     }
 
     /// Ends the window of the task's chunks from `first` on where the next starts. A chunk that runs on is read again then.

@@ -68,23 +68,26 @@ pub struct Task {
     pub(super) chunks: Vec<Chunk>,
     /// One for each chunk.
     pub(super) places: Vec<Placed>,
+    /// Its rows, with histograms counting for more.
+    load: usize,
     pub(super) rows: usize,
 }
 
 impl Task {
     pub(super) fn new(plan: Arc<Plan>) -> Self {
         let (series, from_prometheus, parts, chunks, places) = Default::default();
-        Self { plan, series, from_prometheus, continues: false, parts, chunks, places, rows: 0 }
+        Self { plan, series, from_prometheus, continues: false, parts, chunks, places, rows: 0, load: 0 }
     }
 
     pub(super) fn has_room(&self, rows: usize) -> bool {
-        self.parts.is_empty() || self.rows + rows <= TASK_ROWS
+        self.parts.is_empty() || self.load + rows <= TASK_ROWS
     }
 
     /// Makes the last series' chunks up to `end`, which hold `rows`, a part.
-    pub(super) fn push_part(&mut self, end: usize, rows: usize, merges: bool) {
+    pub(super) fn push_part(&mut self, end: usize, rows: usize, weight: usize, merges: bool) {
         self.parts.push(Part { series: self.series.len() - 1, end, merges, rows });
         self.rows += rows;
+        self.load += rows * weight;
     }
 
     /// The series, in order. Some may turn out to have no samples in the time range.

@@ -75,7 +75,12 @@ impl<'a> LabelsRef<'a> {
 
     /// The value of a label, or nothing.
     pub fn get(self, name: impl AsRef<[u8]>) -> Cow<'a, [u8]> {
-        self.iter().find(|(found, _)| **found == *name.as_ref()).map(|(_, value)| value).unwrap_or_default()
+        let name = name.as_ref();
+        if name == METRIC_NAME.as_bytes() {
+            return self.metric();
+        }
+        let name = escape(name);
+        self.fields().find(|(found, _)| *found == &*name).map(|(_, value)| unescape(value)).unwrap_or_default()
     }
 
     /// Names and values: `__name__` first, `le` last, the rest sorted by name.

@@ -160,6 +160,11 @@ pub trait Store: Send + Sync {
     /// A chunk with stale markers must fill its values even if they are not wanted.
     fn read(&self, chunk: &Chunk, rows: &mut RowsMut<'_>, at: usize, wanted: Wanted) -> Result<Stored<'_>>;
 
+    /// Whether the chunk holds histograms, which take so much more memory that a task gets fewer of them.
+    fn holds_histograms(&self, _chunk: &Chunk) -> bool {
+        false
+    }
+
     /// False if a chunk that [`read`](Self::read) hands back is known to hold no stale marker.
     fn may_be_stale(&self, _chunk: &Chunk) -> bool {
         true

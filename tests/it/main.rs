@@ -1,7 +1,14 @@
 //! Integration tests, in one binary so that they link once.
 
 mod append;
+mod archive;
+mod bridge;
 mod corpus;
+mod files;
+mod generate;
+mod gorilla;
 mod prometheus;
+mod reference;
+mod scan;
 mod sort;
 mod support;

@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use silverpack::scan::Needs;
 use silverpack::series::{Kind, Value};
-use silverpack::{Dataset, Labels, Plan, Result, WriteOptions};
+use silverpack::{Dataset, Labels, OpenOptions, Plan, Result, WriteOptions};
 use tempfile::TempDir;
+
+use crate::files::Files;
 
 pub const EXAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/blocks");
 
@@ -66,4 +68,15 @@ pub fn pack_into(folder: &TempDir, name: &str, plan: &Plan, options: WriteOption
     let path = folder.path().join(name);
     std::fs::write(&path, silverpack::pack(plan, Vec::new(), options, |_| ()).unwrap()).unwrap();
     path
+}
+
+/// Opens archives that are in memory, as `0.svp`, `1.svp` and so on.
+pub fn in_memory(files: &[&[u8]]) -> Result<Dataset> {
+    in_memory_with(files, &OpenOptions::default())
+}
+
+pub fn in_memory_with(files: &[&[u8]], options: &OpenOptions) -> Result<Dataset> {
+    let paths: Vec<_> = (0..files.len()).map(|index| PathBuf::from(format!("{index}.svp"))).collect();
+    let storage = Files::new(paths.iter().map(|path| path.to_str().unwrap()).zip(files.iter().copied()));
+    Dataset::open_with(paths, &OpenOptions { storage: Arc::new(storage), ..options.clone() })
 }

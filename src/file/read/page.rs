@@ -165,6 +165,10 @@ impl Store for Page {
         Ok(Stored::Decoded { may_be_stale: entry.has_stale })
     }
 
+    fn holds_histograms(&self, chunk: &Chunk) -> bool {
+        self.directory.entries[chunk.address as usize].kind == Kind::Histogram
+    }
+
     fn may_be_stale(&self, chunk: &Chunk) -> bool {
         self.directory.entries[chunk.address as usize].has_stale
     }

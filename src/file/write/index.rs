@@ -13,7 +13,7 @@ use crate::file::{label_block, label_index};
 use crate::series::{LabelsRef, METRIC_NAME, SeriesList, Span};
 use crate::{Result, SimdLevel};
 
-/// A group also ends once its labels or its page table would take long to read for one series.
+/// A group ends once its series, its labels or its page table would take long to read for one series.
 const GROUP_LABEL_BYTES: usize = 8 << 20;
 const GROUP_PAGES: usize = 4096;
 /// With fewer groups, reading their dictionaries is as quick as reading an index of them.
@@ -39,7 +39,7 @@ impl Index {
     }
 
     pub(super) fn group_is_full(&self) -> bool {
-        self.series.len() == MAX_GROUP_SERIES
+        self.series.len() == MAX_GROUP_SERIES / 2
             || self.series.key_bytes() >= GROUP_LABEL_BYTES
             || self.pages.len() >= GROUP_PAGES
     }

@@ -251,7 +251,9 @@ fn encode_stripe(
 fn table_bytes(value: Value<'_>) -> usize {
     match value {
         Value::Text(text) => 16 + text.len(),
-        Value::Histogram(it) => size_of_val(it) + size_of_val(&*it.positive) + size_of_val(&*it.negative),
+        Value::Histogram(it) => {
+            size_of_val(it) + size_of_val(&*it.positive) + size_of_val(&*it.negative) + 16 * it.custom_bounds.len()
+        }
         _ => 0,
     }
 }
@@ -266,6 +268,13 @@ fn check_limits(labels: LabelsRef<'_>, run: &Run<'_>) -> Result<()> {
     let label_bytes = labels.key().len() + 10;
     if label_bytes > MAX_LABEL_BYTES {
         return over("the size of its labels", label_bytes, MAX_LABEL_BYTES);
+    }
+    if run.kind == Kind::Histogram {
+        let check = |&word: &u64| run.tables.histograms[word as usize].check();
+        run.words
+            .iter()
+            .try_for_each(check)
+            .map_err(|source| Error::Histogram { series: labels.to_string(), source })?;
     }
     if matches!(run.kind, Kind::Text | Kind::Histogram)
         && let Some(found) =

@@ -1,0 +1,236 @@
+//! The footer, label blocks and pages.
+
+use std::collections::BTreeMap;
+
+use super::bytes::{Bytes, Parts, crc, unpack};
+use super::sequences::{integers, literal, words};
+use super::{Labels, Sample, Value, gorilla, require, values};
+
+const SIGNATURE: &[u8] = b"\x01\0\0\0SVPK";
+const STALE: u64 = 0x7ff0_0000_0000_0002;
+const MAX_SAMPLES: usize = 1 << 16;
+
+/// Every series and its samples, unless the file is invalid or holds more than `budget` of them.
+pub fn read(file: &[u8], mut budget: usize) -> Option<Vec<(Labels, Vec<Sample>)>> {
+    let mut parts = Parts::new(file);
+    let trailer_at = file.len().checked_sub(16)? as u64;
+    let mut trailer = Bytes(parts.claim(trailer_at, 16)?);
+    let (len, stored) = (trailer.fixed(4)?, trailer.fixed(4)?);
+    require(trailer.0 == SIGNATURE && parts.claim(0, 8)? == SIGNATURE)?;
+    let footer = unpack(parts.checked(trailer_at.checked_sub(len)?, len, stored)?)?;
+    let mut footer = Bytes(&footer);
+    let (features, series_count, sample_count) = (footer.fixed(8)?, footer.fixed(8)?, footer.fixed(8)?);
+    let (file_span, unit, types) = (footer.span()?, footer.fixed(1)?, footer.fixed(1)?);
+    let sections = footer.all(|footer| Some((footer.varint()?, footer.str()?)))?;
+    require(features == 0 && unit <= 2 && types & 64 == 0 && sections.is_sorted_by(|a, b| a.0 < b.0))?;
+    let section = |id| Bytes(sections.iter().find(|section| section.0 == id).map_or(&[], |section| section.1));
+
+    let mut timelines = Vec::new();
+    section(4).all(|record| {
+        let page = unpack(parts.extent(record)?)?;
+        require(record.fixed(8)? == timelines.len() as u64 && !page.is_empty())?;
+        let page = Bytes(&page).all(|page| {
+            let count = page.count(MAX_SAMPLES)?;
+            budget = budget.checked_sub(count / 2 + 1)?;
+            integers(&mut Bytes(page.str()?), count)
+        })?;
+        (page.len() <= 1 << 16).then(|| timelines.extend(page))
+    })?;
+
+    let mut metrics = Vec::new();
+    let groups = section(1).all(|record| {
+        let mut series: Vec<_> =
+            label_block(parts.extent(record)?)?.into_iter().map(|labels| (labels, Vec::new())).collect();
+        let (table, group_span) = (unpack(parts.extent(record)?)?, record.span()?);
+        Bytes(&table).all(|record| {
+            let end = Bytes(record.0).fixed(8)?.checked_add(Bytes(record.0.get(8..)?).fixed(4)?)?;
+            let directory = unpack(parts.extent(record)?)?;
+            let payload = unpack(parts.checked(end, record.fixed(4)?, record.fixed(4)?)?)?;
+            let (page_span, members) = (record.span()?, record.fixed(2)? as usize..=record.fixed(2)? as usize);
+            for (position, samples) in page(&directory, &payload, &timelines, types, &mut budget)? {
+                let covers = |(min, max): (i64, i64)| samples.iter().all(|sample| (min..=max).contains(&sample.time));
+                require(members.contains(&position) && [file_span, group_span, page_span].into_iter().all(covers))?;
+                series.get_mut(position)?.1.extend(samples);
+            }
+            Some(())
+        })?;
+        metrics.extend([series.first()?, series.last()?].map(|(labels, _)| order_key(labels).0));
+        Some(series)
+    })?;
+    require(section(2).all(Bytes::str)? == metrics && section(3).all(Bytes::str)?.is_sorted())?;
+    check_label_index(section(5).all(|record| unpack(parts.extent(record)?))?, &groups)?;
+    section(6).all(|record| parts.extent(record))?;
+    section(7).all(|ulid| ulid.take(16))?;
+
+    let series = groups.concat();
+    let samples = || series.iter().flat_map(|(_, samples)| samples);
+    require(section(8).all(|count| count.fixed(8))? == [samples().filter(|sample| is_stale(sample)).count() as u64])?;
+    require(parts.is_covered() && (series_count, sample_count) == (series.len() as u64, samples().count() as u64))?;
+    require(series.is_sorted_by(|a, b| order_key(&a.0) < order_key(&b.0)))?;
+    series
+        .iter()
+        .all(|(_, samples)| !samples.is_empty() && samples.is_sorted_by_key(|sample| sample.time))
+        .then_some(series)
+}
+
+fn is_stale(sample: &Sample) -> bool {
+    sample.value == Value::Number(0, STALE) || matches!(&sample.value, Value::Histogram(it) if it.sum == STALE)
+}
+
+/// Whether `le` is no number, its place among numbers, and its text.
+type Bound = (bool, i64, Vec<u8>);
+
+fn order_key(labels: &Labels) -> (Vec<u8>, Labels, Option<Bound>) {
+    let mut rest: BTreeMap<_, _> = labels.iter().cloned().collect();
+    let bound = rest.remove(&b"le"[..]).map(|text| {
+        let number = String::from_utf8_lossy(&text).parse::<f64>().ok().filter(|number| !number.is_nan());
+        let bits = number.map_or(0, |number| number.to_bits() as i64);
+        (number.is_none(), if bits < 0 { bits ^ i64::MAX } else { bits }, text)
+    });
+    (rest.remove(&b"__name__"[..]).unwrap_or_default(), rest.into_iter().collect(), bound)
+}
+
+fn check_label_index(buckets: Vec<Vec<u8>>, groups: &[Vec<(Labels, Vec<Sample>)>]) -> Option<()> {
+    let keys = |bucket: &Vec<u8>| {
+        let mut bucket = Bytes(bucket);
+        let count = bucket.count(MAX_SAMPLES)?;
+        integers(&mut bucket, count)
+    };
+    let buckets: Vec<_> = buckets.iter().map(keys).collect::<Option<_>>()?;
+    for (group, series) in groups.iter().enumerate().filter(|_| !buckets.is_empty()) {
+        for (name, value) in series.iter().flat_map(|(labels, _)| labels).filter(|(name, _)| name != b"__name__") {
+            let hash = crc(&[name, &[0][..], value].concat()) as usize;
+            buckets[(hash * buckets.len()) >> 32].binary_search(&((hash * groups.len() + group) as u64)).ok()?;
+        }
+    }
+    Some(())
+}
+
+/// The entry that each of a column's codes picks, and how many entries there are.
+fn column(codes: &mut Bytes<'_>) -> Option<(usize, std::vec::IntoIter<usize>)> {
+    let (entries, mut fresh, mut last) = (codes.count(1 << 14)?, 0.., 0);
+    let picks = Bytes(codes.str()?).all(|codes| {
+        last = match codes.count(1 << 15)? {
+            0 => fresh.next()?,
+            1 => last,
+            2 => last + 1,
+            code => code - 3,
+        };
+        Some(last)
+    });
+    Some((entries, picks?.into_iter()))
+}
+
+fn label_block(block: &[u8]) -> Option<Vec<Labels>> {
+    let mut block = Bytes(block);
+    let (text, codes) = (unpack(block.str()?)?, unpack(block.0)?);
+    let unescape = |field: &mut Bytes<'_>| match field.fixed(1)? {
+        1 => field.fixed(1).filter(|byte| matches!(byte, 1 | 2)).map(|byte| byte as u8 - 1),
+        byte => Some(byte as u8),
+    };
+    let mut fields = text.split_inclusive(|&byte| byte == 0);
+    let mut field =
+        || Bytes(fields.next()?.strip_suffix(&[0]).filter(|field| (1..1 << 12).contains(&field.len()))?).all(unescape);
+    let mut codes = Bytes(&codes);
+    let (series, mut labels) = (codes.count(1 << 14)?, Vec::new());
+    for _ in 0..codes.varint()? {
+        let (name, (entries, picks)) = (field()?, column(&mut codes)?);
+        labels.push((name, (0..entries).map(|_| field()).collect::<Option<Vec<_>>>()?, picks));
+    }
+    let (entries, mut picks) = column(&mut codes)?;
+    let mut shapes = Vec::new();
+    for _ in 0..entries {
+        let (_, ids) = codes.str()?.split_first().filter(|(flag, ids)| **flag <= 1 && ids.len() <= 128)?;
+        shapes.push(Bytes(ids).all(|ids| ids.count(labels.len().checked_sub(1)?))?);
+    }
+    let next_series = |_| {
+        let pair = |&id: &usize| {
+            let (name, values, picks) = &mut labels[id];
+            Some((name.clone(), values.get(picks.next()?)?.clone()))
+        };
+        let pairs: Labels = shapes.get(picks.next()?)?.iter().map(pair).collect::<Option<_>>()?;
+        let place = |(name, _): &(Vec<u8>, _)| (name != b"__name__", name == b"le", name.clone());
+        pairs.is_sorted_by(|a, b| place(a) < place(b)).then_some(pairs)
+    };
+    (0..series).map(next_series).collect()
+}
+
+/// Each chunk's series and samples.
+fn page(
+    directory: &[u8],
+    payload: &[u8],
+    timelines: &[Vec<u64>],
+    types: u64,
+    budget: &mut usize,
+) -> Option<Vec<(usize, Vec<Sample>)>> {
+    let columns: [Bytes<'_>; 7] = Bytes(directory).all(|directory| directory.str().map(Bytes))?.try_into().ok()?;
+    let [bytes, mut steps, mut clock_codes, mut clock_column, mut constants, mut distances, mut sizes] = columns;
+    let (mut payload, mut series, mut timeline) = (Bytes(payload), 0, 0u64);
+    let (mut clocks, mut bases, mut chunks) = (Vec::new(), Vec::<Option<(usize, Vec<u64>)>>::new(), Vec::new());
+    for &byte in bytes.0 {
+        let (codec, kind, has_starts, has_stale) = (byte % 8, byte / 8 % 8, byte & 64 != 0, byte & 128 != 0);
+        require(kind <= 5 && types >> kind & 1 == 1 && (!has_starts || types & 128 != 0))?;
+        series += steps.count(usize::from(u16::MAX) - series)?;
+        let code = clock_codes.count(clocks.len())?;
+        if code == 0 {
+            let mut times = Vec::new();
+            for _ in 0..clock_column.count(MAX_SAMPLES)? {
+                timeline = timeline.wrapping_add(clock_column.signed()?);
+                let (offset, len) = (clock_column.count(MAX_SAMPLES)?, clock_column.count(MAX_SAMPLES - times.len())?);
+                times.extend(
+                    timelines
+                        .get(timeline as usize)?
+                        .get(offset..offset + len)
+                        .filter(|_| len > 0)?
+                        .iter()
+                        .map(|&time| time as i64),
+                );
+            }
+            clocks.push((if times.is_empty() { clock_column.count(MAX_SAMPLES)? } else { times.len() }, times));
+        }
+        let (count, mut times) = clocks[code.checked_sub(1).unwrap_or(clocks.len() - 1)].clone();
+        require((codec == 4) == times.is_empty())?;
+        *budget = budget.checked_sub(count + 1)?;
+        let base = if matches!(codec, 2 | 3) {
+            bases.get(bases.len() - distances.count(bases.len())?)?.clone()?
+        } else {
+            (0, vec![0; count])
+        };
+        require(base.1.len() == count && base.0 <= 32)?;
+        let mut own =
+            Bytes(if has_starts || matches!(codec, 1 | 3 | 4) { payload.take(sizes.count(usize::MAX)?)? } else { &[] });
+        let add = |(&base, difference): (&u64, u64)| {
+            let sum = f64::from_bits(base) + f64::from_bits(difference);
+            if sum.is_nan() { difference } else { sum.to_bits() }
+        };
+        let numbers = match (codec, kind) {
+            (1, 4 | 5) => Vec::new(),
+            (0, 0..4) => vec![literal(&mut constants)?; count],
+            (1, _) => words(&mut own, count)?,
+            (2, 0..4) => base.1,
+            (3, 0..4) => base.1.iter().zip(words(&mut own, count)?).map(add).collect(),
+            (4, 0) if !has_starts => gorilla::xor(own.0, false)?
+                .into_iter()
+                .inspect(|(time, _)| times.push(*time))
+                .map(|(_, word)| word)
+                .collect(),
+            _ => return None,
+        };
+        let values = match kind {
+            4 => values::texts(&mut own, count)?,
+            5 => values::histograms(&mut own, count)?,
+            _ => numbers
+                .iter()
+                .map(|&word| (kind != 3 || word <= 1).then_some(Value::Number(kind, word)))
+                .collect::<Option<_>>()?,
+        };
+        let starts = if has_starts { words(&mut own, count)? } else { vec![0; count] };
+        require(values.len() == count && (codec == 4 || own.0.is_empty()))?;
+        let sample = |((time, value), start): ((i64, Value), u64)| Sample { time, value, start: start as i64 };
+        let samples: Vec<_> = times.into_iter().zip(values).zip(starts).map(sample).collect();
+        require(samples.iter().any(is_stale) == has_stale)?;
+        bases.push((kind < 4 && codec != 4).then_some((base.0 + 1, numbers)));
+        chunks.push((series, samples));
+    }
+    (payload.0.is_empty() && chunks.len() <= 1 << 16).then_some(chunks)
+}
