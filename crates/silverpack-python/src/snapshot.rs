@@ -28,19 +28,32 @@ pub(crate) struct Snapshot {
     copied: BTreeMap<OsString, (u64, u64)>,
 }
 
-/// A storage that answers as it first did.
+/// A storage that takes a snapshot, or holds to one.
 pub(crate) struct Pinned {
     inner: Arc<dyn Storage>,
     snapshot: Mutex<Snapshot>,
+    /// While it is being taken the latest answer counts, since opening starts again if a folder is compacted.
+    is_fixed: bool,
 }
 
 impl Pinned {
-    pub(crate) fn new(inner: Arc<dyn Storage>, snapshot: Snapshot) -> Self {
-        Self { inner, snapshot: snapshot.into() }
+    pub(crate) fn new(inner: Arc<dyn Storage>, snapshot: Option<Snapshot>) -> Self {
+        Self { inner, is_fixed: snapshot.is_some(), snapshot: snapshot.unwrap_or_default().into() }
     }
 
     pub(crate) fn snapshot(&self) -> MutexGuard<'_, Snapshot> {
         self.snapshot.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The snapshot, with room for an answer about `path` unless it is fixed.
+    fn snapshot_for(&self, path: &Path) -> MutexGuard<'_, Snapshot> {
+        let mut snapshot = self.snapshot();
+        if !self.is_fixed {
+            snapshot.listings.remove(path.as_os_str());
+            snapshot.sealed.remove(path.as_os_str());
+            snapshot.copied.remove(path.as_os_str());
+        }
+        snapshot
     }
 }
 
@@ -57,7 +70,7 @@ impl Storage for Pinned {
         // Even where the answer is known: an object store opens what it has listed far faster.
         let found = self.inner.list(path)?;
         let to_pairs = |entries: Vec<Entry>| entries.into_iter().map(|it| (it.path.into(), it.is_folder)).collect();
-        let pairs = self.snapshot().listings.entry(path.into()).or_insert(found.map(to_pairs)).clone();
+        let pairs = self.snapshot_for(path).listings.entry(path.into()).or_insert(found.map(to_pairs)).clone();
         Ok(pairs
             .map(|pairs| pairs.into_iter().map(|(path, is_folder)| Entry { path: path.into(), is_folder }).collect()))
     }
@@ -67,13 +80,13 @@ impl Storage for Pinned {
         let is_archive = blob.path().extension().is_some_and(|extension| extension.eq_ignore_ascii_case(EXTENSION));
         let len = if is_archive { TRAILER_BYTES.min(blob.size()) } else { 0 };
         let trailer = blob.read(blob.size() - len, len)?;
-        check(&mut self.snapshot().sealed, path, blob.size(), &trailer)?;
+        check(&mut self.snapshot_for(path).sealed, path, blob.size(), &trailer)?;
         Ok(blob)
     }
 
     fn read(&self, path: &Path) -> Result<Bytes> {
         let mut bytes = self.inner.read(path)?;
-        let copied = &mut self.snapshot().copied;
+        let copied = &mut self.snapshot_for(path).copied;
         bytes.truncate(copied.get(path.as_os_str()).map_or(usize::MAX, |&(size, _)| size as usize));
         check(copied, path, bytes.len() as u64, &bytes)?;
         Ok(bytes)

@@ -91,7 +91,7 @@ impl Source {
         let workers = Workers::new(opening.threads)?;
         workers.clone().run(py, move |_| {
             let options = opening.options()?;
-            let pinned = Arc::new(Pinned::new(options.storage.clone(), snapshot.unwrap_or_default()));
+            let pinned = Arc::new(Pinned::new(options.storage.clone(), snapshot));
             let dataset = Dataset::open_with(paths, &OpenOptions { storage: pinned.clone(), ..options.clone() })?;
             let sql_options = SessionOptions { memory_limit: opening.memory, open: options, ..Default::default() };
             Ok(Self(Arc::new(Inner { dataset, pinned, workers, sql_options, session: Mutex::default() })))
