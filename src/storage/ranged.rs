@@ -18,6 +18,8 @@ use crate::{Error, Result};
 
 /// Enough for every thread of a query to follow its own. Older ones were abandoned.
 const MAX_ROUTES: usize = 64;
+/// How many times the usual gap may be bridged where that adds little to the whole.
+const WIDEST_BRIDGE: u64 = 8;
 
 /// Fetches ranges of one sealed file. Calls block, and several run at once.
 pub trait Fetch: Send + Sync {
@@ -109,7 +111,7 @@ impl Blob for Ranged {
     }
 
     fn prefetch(&self, ranges: &[Range<u64>]) {
-        let legs = coalesce(ranges, self.source.gap(), self.size);
+        let legs = bridge(coalesce(ranges, self.source.gap(), self.size), self.source.gap() * WIDEST_BRIDGE);
         if legs.iter().map(|leg| leg.end - leg.start).sum::<u64>() <= self.cache.allowance() {
             return legs.into_iter().for_each(|leg| drop(self.start(leg)));
         }
@@ -159,4 +161,18 @@ fn coalesce(ranges: &[Range<u64>], gap: u64, size: u64) -> Vec<Range<u64>> {
         joins
     });
     legs
+}
+
+/// Also joins legs across gaps of up to `widest`, the narrowest first, while that adds at most half to their bytes.
+fn bridge(legs: Vec<Range<u64>>, widest: u64) -> Vec<Range<u64>> {
+    let mut gaps: Vec<_> = legs.windows(2).map(|pair| pair[1].start - pair[0].end).collect();
+    gaps.sort_unstable();
+    let mut spare = legs.iter().map(|leg| leg.end - leg.start).sum::<u64>() / 2;
+    let affords = |equal: &&[u64]| {
+        let left = spare.checked_sub(equal.iter().sum());
+        spare = left.unwrap_or(0);
+        left.is_some() && equal[0] <= widest
+    };
+    let gap = gaps.chunk_by(u64::eq).take_while(affords).last().map_or(0, |equal| equal[0]);
+    coalesce(&legs, gap, u64::MAX)
 }

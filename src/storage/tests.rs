@@ -60,6 +60,16 @@ fn near_ranges_share_a_request() {
 }
 
 #[test]
+fn wider_gaps_are_bridged_while_they_add_little() {
+    let source = Logged::default();
+    let blob = source.open(10_000, &Arc::default());
+    let ranges = [0..500, 1200..1700, 2100..2600];
+    blob.prefetch(&ranges);
+    ranges.into_iter().for_each(|range| check_read(&blob, range));
+    assert_eq!(source.requests(), [0..500, 1200..2600]);
+}
+
+#[test]
 fn files_larger_than_the_cache_are_fetched_once_and_a_window_ahead() {
     const SIZE: u64 = 1 << 20;
     for files in [1, 12] {
