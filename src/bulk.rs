@@ -11,6 +11,7 @@ use crate::simd::vectorized;
 
 const LINE_BYTES: usize = 64;
 const LINE_WORDS: usize = LINE_BYTES / 8;
+const PIECE_WORDS: usize = 2048 / 8;
 
 /// A cache line's worth of `value` at a time. The first and last stores overlap the aligned ones between.
 #[inline(always)]
@@ -55,9 +56,8 @@ pub(crate) fn copy(level: SimdLevel, source: &[u64], out: &mut [u64]) {
 
 /// Moves `rows` of `column` down so that they start at `to`.
 pub(crate) fn move_down(column: &mut [u64], rows: Range<usize>, to: usize) {
-    const PIECE: usize = 2048 / 8;
-    for start in rows.clone().step_by(PIECE) {
-        column.copy_within(start..rows.end.min(start + PIECE), to + (start - rows.start));
+    for start in rows.clone().step_by(PIECE_WORDS) {
+        column.copy_within(start..rows.end.min(start + PIECE_WORDS), to + (start - rows.start));
     }
 }
 
@@ -73,4 +73,10 @@ pub(crate) fn prefetch(bytes: &[u8], range: Range<usize>) {
         #[cfg(not(target_arch = "x86_64"))]
         std::hint::black_box(*byte);
     }
+}
+
+/// Appends `source` in pieces small enough for `memcpy` to use vectors.
+pub(crate) fn extend<T: Copy>(column: &mut Vec<T>, source: &[T]) {
+    column.reserve(source.len());
+    source.chunks(PIECE_WORDS).for_each(|piece| column.extend_from_slice(piece));
 }

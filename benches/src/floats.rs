@@ -72,12 +72,6 @@ fn ours(columns: &[Vec<f64>]) -> Result<(f64, f64)> {
         let plan = Plan::new(Dataset::open([path])?);
         let parts = Inventory::of(&plan, |_| ())?.parts;
         bytes += parts["values"] + parts["chunk directories"];
-        if std::env::var_os("EACH").is_some() {
-            let inv = Inventory::of(&plan, |_| ())?;
-            let (theirs, their_seconds) = pcodec(std::slice::from_ref(column))?;
-            let seconds = best(|| plan.tasks().unwrap().for_each(|task| task.unwrap().for_each_run(Needs { times: false, values: true }, |_, _| ()).unwrap()));
-            println!("{index} n={} {} vs {theirs} x{:.1} {:.0}M/s {:?} {:?}", column.len(), parts["values"] + parts["chunk directories"], their_seconds / seconds, column.len() as f64 / seconds / 1e6, inv.codecs.keys(), &column[100..104]);
-        }
         plans.push(plan);
     }
     // Planning is left out, as pcodec has no index to read, but every task is fresh so that no page is cached.

@@ -344,8 +344,8 @@ impl Samples {
             return (0..run.len()).for_each(|index| self.push(run.times[index], run.value(index), run.start(index)));
         }
         let first = self.len();
-        self.times.extend_from_slice(run.times);
-        self.words.extend_from_slice(run.words);
+        bulk::extend(&mut self.times, run.times);
+        bulk::extend(&mut self.words, run.words);
         self.extras.set_kind(first..first + run.len(), run.kind);
         if run.starts.iter().any(|&start| start != 0) {
             self.extras.starts_mut(first..first + run.starts.len()).copy_from_slice(run.starts);

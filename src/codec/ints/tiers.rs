@@ -109,7 +109,10 @@ pub(super) fn decode<S: Simd>(
         } else {
             let bitmap = cursor.take(count.div_ceil(8))?;
             decode(simd, cursor, marked, depth + 1, high, scratch)?;
-            if merge(simd, bitmap, high, width, out) != Some(marked) {
+            for part in high.chunks_exact_mut(S::u64s::LEN) {
+                ((S::u64s::from_slice(simd, part) + 1) << width).store_slice(part);
+            }
+            if merge(simd, bitmap, high, out) != Some(marked) {
                 return Err(cursor.invalid("bitmap of marked values"));
             }
         }
@@ -119,14 +122,14 @@ pub(super) fn decode<S: Simd>(
 
 /// Adds the high parts to the values that `bitmap` marks, and returns how many it marks.
 #[inline(always)]
-fn merge<S: Simd>(simd: S, bitmap: &[u8], high: &[u64], width: u32, out: &mut [u64]) -> Option<usize> {
+fn merge<S: Simd>(simd: S, bitmap: &[u8], high: &[u64], out: &mut [u64]) -> Option<usize> {
     let lanes = S::u64s::LEN;
     let mut used = 0;
     for (group, &marks) in out.as_chunks_mut::<GROUP>().0.iter_mut().zip(bitmap) {
         let high = high.get(used..used + GROUP)?;
         for (part, low) in group.chunks_exact_mut(lanes).enumerate() {
             let before = (u32::from(marks) & ((1 << (part * lanes)) - 1)).count_ones() as usize;
-            let parts = (S::u64s::from_slice(simd, &high[before.min(GROUP - lanes)..][..lanes]) + 1) << width;
+            let parts = S::u64s::from_slice(simd, &high[before.min(GROUP - lanes)..][..lanes]);
             let mask = S::mask64s::from_bitmask(simd, u64::from(marks) >> (part * lanes));
             (S::u64s::from_slice(simd, low) | parts.expand(mask)).store_slice(low);
         }

@@ -1,6 +1,8 @@
 //! Words as indexes into a table: `varint entries`, the entries, then the indexes.
 
-use foldhash::{HashMap, HashMapExt};
+use std::hash::BuildHasher;
+
+use foldhash::fast::RandomState;
 
 use super::encode::{Meaning, encode_plain};
 use super::{Form, decode_nested};
@@ -22,19 +24,27 @@ impl Dictionary {
         if bytes_to_beat < 24 || bytes_to_beat * 8 < words.len() * 2 || !repeats_often(words) {
             return None;
         }
-        let mut known = HashMap::with_capacity(words.len().min(2048));
-        let mut entries = Vec::new();
+        // Open addressing, where a slot holds an index plus one. The secret multiplier only decides which slot.
+        let (bits, multiplier) =
+            ((2 * words.len()).next_power_of_two().ilog2(), RandomState::default().hash_one(0) | 1);
+        let (mut slots, mut entries) = (vec![0u16; 1 << bits], Vec::<(u64, usize)>::new());
         let mut indexes = Scratch::new(words.len());
-        for (slot, &word) in indexes.iter_mut().zip(words) {
-            let index = *known.entry(word).or_insert(entries.len());
-            if index == entries.len() {
-                if index * 10 > words.len() * 7 {
+        // With many more entries than the bits to beat can tell apart, steps between near values will win.
+        let most = (words.len() * 7 / 10).min(16 << (bytes_to_beat * 8 / words.len()).min(16));
+        for (out, &word) in indexes.iter_mut().zip(words) {
+            let mut slot = ((word ^ word >> 32).wrapping_mul(multiplier) >> (64 - bits)) as usize;
+            while slots[slot] != 0 && entries[usize::from(slots[slot]) - 1].0 != word {
+                slot = (slot + 1) & (slots.len() - 1);
+            }
+            if slots[slot] == 0 {
+                if entries.len() >= most {
                     return None;
                 }
                 entries.push((word, 0));
+                slots[slot] = entries.len() as u16;
             }
-            entries[index].1 += 1;
-            *slot = index as u64;
+            *out = u64::from(slots[slot]) - 1;
+            entries[*out as usize].1 += 1;
         }
         Some(Self { entries, indexes })
     }
@@ -44,8 +54,10 @@ impl Dictionary {
         // words get short codes; grouping by its logarithm keeps most of the table in order.
         let rank =
             |word: u64| if meaning == Meaning::Floats && word >> 63 == 1 { !word ^ 1 << 63 } else { word } as i64;
-        let mut order: Vec<_> = (0..self.entries.len()).collect();
-        order.sort_unstable_by_key(|&index| rank(self.entries[index].0));
+        let mut ranked: Vec<_> =
+            self.entries.iter().enumerate().map(|(index, &(word, _))| (rank(word), index)).collect();
+        ranked.sort_unstable_by_key(|&(rank, _)| rank);
+        let mut order: Vec<_> = ranked.into_iter().map(|(_, index)| index).collect();
         let mut best = self.arrange(level, meaning, &order);
         let total = self.indexes.len();
         let entropy: u64 = self.entries.iter().map(|&(_, count)| count as u64 * (log2(total) - log2(count))).sum();

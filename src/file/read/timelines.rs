@@ -1,5 +1,6 @@
 //! Timestamps by timeline id. A page of timelines is a list of `varint samples, varint length, integers`.
 
+use std::cell::RefCell;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -12,6 +13,15 @@ use crate::codec::{MAX_VALUES, ints};
 use crate::file::directory::Slice;
 use crate::file::layout::{MAX_PAGE_CHUNKS, TimelinePageRecord};
 use crate::{Damage, Fault, Result, SimdLevel, bulk};
+
+const RECENT_SLOTS: usize = 128;
+
+type Recent = Option<((u64, u64), Arc<[i64]>)>;
+
+thread_local! {
+    /// Stands in front of the shared cache, whose atomic operations would wait for all the stores before them.
+    static RECENT: RefCell<[Recent; RECENT_SLOTS]> = const { RefCell::new([const { None }; RECENT_SLOTS]) };
+}
 
 pub(super) struct TimelinePage {
     bytes: Bytes,
@@ -57,7 +67,18 @@ impl Archive {
     /// Fills `out` with a slice of a timeline. `referrer` is the offset to blame if there is no such slice.
     pub(super) fn read_times(&self, level: SimdLevel, slice: Slice, referrer: u64, out: &mut [i64]) -> Result<()> {
         let missing = || Fault::Invalid("reference to a timeline").in_file(self.blob.path(), referrer);
-        let key = (self.serial, slice.timeline);
+        let (key, start, len) = ((self.serial, slice.timeline), slice.start as usize, out.len());
+        let copy = |times: &[i64], out: &mut [i64]| {
+            let times = times.get(start..start + len).ok_or_else(missing)?;
+            bulk::copy(level, bytemuck::cast_slice(times), bytemuck::cast_slice_mut(out));
+            Ok(())
+        };
+        let slot = slice.timeline.wrapping_add(self.serial.wrapping_mul(31)) as usize % RECENT_SLOTS;
+        let recent =
+            RECENT.with_borrow(|recent| recent[slot].as_ref().filter(|it| it.0 == key).map(|it| copy(&it.1, out)));
+        if let Some(outcome) = recent {
+            return outcome;
+        }
         let times = match self.caches.timelines.get(key) {
             Some(times) => times,
             None => {
@@ -82,9 +103,8 @@ impl Archive {
                 })?
             }
         };
-        let start = slice.start as usize;
-        let times = times.get(start..start + out.len()).ok_or_else(missing)?;
-        bulk::copy(level, bytemuck::cast_slice(times), bytemuck::cast_slice_mut(out));
+        copy(&times, out)?;
+        RECENT.with_borrow_mut(|recent| recent[slot] = Some((key, times)));
         Ok(())
     }
 }

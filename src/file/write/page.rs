@@ -98,6 +98,7 @@ impl<'a> PageBuilder<'a> {
         let first_slice = directory.slices.len() as u32;
         directory.slices.extend(slices);
         let stale_markers: u64 = match run.kind {
+            Kind::Float if matches!(coding, Coding::Constant(word) if word != STALE_BITS) => 0,
             Kind::Float => {
                 vectorized!(self.level, _ => run.words.iter().map(|&word| u64::from(word == STALE_BITS)).sum())
             }
