@@ -185,17 +185,22 @@ impl<W: Write> Writer<W> {
             return Ok(());
         };
         let origin = *self.origin.get_or_insert(first);
-        for page in encode_stripe(&self.stripe, origin, self.options, &mut self.timelines)? {
+        let pages = encode_stripe(&self.stripe, origin, self.options, &mut self.timelines)?;
+        // The table lists them by time, but they lie by series, so that one metric is one range of the file.
+        let mut order: Vec<_> = pages.iter().zip(self.index.pages.len()..).collect();
+        order.sort_by_key(|(page, _)| u32::from(page.series.0) + u32::from(page.series.1));
+        self.index.pages.resize(self.index.pages.len() + pages.len(), PageRecord::default());
+        for (page, position) in order {
             let (directory, payload) = (self.sink.put(&page.directory)?, self.sink.put(&page.payload)?);
             self.stale_markers += page.stale_markers;
-            self.index.pages.push(PageRecord {
+            self.index.pages[position] = PageRecord {
                 directory,
                 payload_len: payload.len,
                 payload_crc: payload.crc,
                 span: page.span.into(),
                 first_series: page.series.0.into(),
                 last_series: page.series.1.into(),
-            });
+            };
         }
         self.stripe.clear();
         Ok(())
