@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::Error::TimeOverflow;
 use super::keys::Keys;
-use crate::series::{Run, Samples, SeriesList, Value};
+use crate::series::{Kind, Run, Samples, SeriesList, Value};
 use crate::{Labels, LabelsRef, Result, Time, TimeUnit};
 
 /// A series of one [`Batch`], valid until that is cleared or added to a sorter.
@@ -32,6 +32,8 @@ pub struct Batch {
     stretches: Vec<(SeriesId, usize)>,
     pub(super) samples: Samples,
     pub(super) unit: TimeUnit,
+    /// The columns that grouping writes to.
+    spare: (Vec<i64>, Vec<u64>),
 }
 
 impl Batch {
@@ -90,7 +92,7 @@ impl Batch {
     }
 
     /// Adds a sample.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, series: SeriesId, time: Time, value: Value<'_>) -> Result<()> {
         let time = self.count(time)?;
         match value {
@@ -132,11 +134,45 @@ impl Batch {
         Ok(())
     }
 
-    /// Its samples in the order added. The times of a run may be out of order.
+    /// Its samples, each series' in the order added. The times of a run may be out of order.
     pub fn runs(&self) -> impl Iterator<Item = (LabelsRef<'_>, Run<'_>)> {
         self.stretches().flat_map(move |(series, rows)| {
             self.samples.runs(rows).map(move |run| (self.series.get(series.0 as usize), run))
         })
+    }
+
+    /// Brings each series' samples together, in the order added, where that will save the sorter work.
+    /// Call it on the thread that filled the batch, since a sorter takes batches one at a time.
+    pub fn group(&mut self) {
+        if !self.samples.extras.starts.is_empty() || self.stretches.len() < 4 * self.series.len().max(self.len() / 32) {
+            return;
+        }
+        let mut places = vec![0; self.series.len()];
+        self.stretches().for_each(|(series, rows)| places[series.0 as usize] += rows.len());
+        let (mut grouped, mut end) = (Vec::new(), 0);
+        for (series, place) in (0..).zip(&mut places).filter(|(_, len)| **len > 0) {
+            end += std::mem::replace(place, end);
+            grouped.push((SeriesId(series), end));
+        }
+        let (mut times, mut words) = std::mem::take(&mut self.spare);
+        times.resize(end, 0);
+        words.resize(end, 0);
+        let mut kinds = vec![Kind::default(); if self.samples.extras.kinds.is_empty() { 0 } else { end }];
+        for (series, rows) in self.stretches() {
+            let place = &mut places[series.0 as usize];
+            for row in rows {
+                (times[*place], words[*place]) = (self.samples.times[row], self.samples.words[row]);
+                if let Some(kind) = kinds.get_mut(*place) {
+                    *kind = self.samples.extras.kind(row);
+                }
+                *place += 1;
+            }
+        }
+        self.spare =
+            (std::mem::replace(&mut self.samples.times, times), std::mem::replace(&mut self.samples.words, words));
+        self.samples.extras.kinds = kinds;
+        self.stretches.clear();
+        self.stretches.extend(grouped);
     }
 
     /// Keeps the first `len` samples.
@@ -172,7 +208,7 @@ impl Batch {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn count(&mut self, time: Time) -> Result<i64> {
         // Divisions of 64 bits by a constant cost next to nothing.
         match (i64::try_from(time.as_nanos()), self.unit) {

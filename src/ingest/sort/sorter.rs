@@ -14,10 +14,12 @@ use super::{Batch, SeriesId};
 use crate::file::{Archive, Caches};
 use crate::series::{MetricMetadata, Run, Samples, Source, Value};
 use crate::storage::Blob;
-use crate::{Error, Labels, LabelsRef, Result, Time, TimeUnit, WriteOptions, Writer};
+use crate::{Codec, Error, Labels, LabelsRef, Result, Time, TimeUnit, WriteOptions, Writer};
 
 /// Input in order is encoded in steps of this size, while it is still in the CPU's cache.
 const ORDERED_STEP_BYTES: usize = 4 << 20;
+/// A run that will be merged is worth encoding only quickly.
+const SPILL_CODEC: Codec = Codec::Gorilla;
 const PENDING_SAMPLES: usize = 1 << 14;
 /// What reading one run takes during a merge, generously.
 const STREAM_BYTES: usize = 16 << 20;
@@ -64,6 +66,7 @@ pub struct Sorter {
     /// The latest run, while later samples may still continue it.
     open: Option<OpenRun>,
     runs: Vec<Arc<dyn Source>>,
+    /// Whether the input has been in order so far, and so the open run may become the archive.
     is_in_order: bool,
     metadata: BTreeMap<String, MetricMetadata>,
 }
@@ -120,11 +123,12 @@ impl Sorter {
         self.drain_pending(1)?;
         self.buffer.add(batch)?;
         batch.clear(self.options.memory / 6 / (rayon::current_num_threads() + 1));
-        let is_step = self.is_in_order && self.buffer.bytes() >= ORDERED_STEP_BYTES;
+        let is_full = self.buffer.bytes() + self.buffer.sort_bytes() >= self.options.memory / 8 * 5;
+        let is_step = self.is_in_order && (is_full || self.buffer.bytes() >= ORDERED_STEP_BYTES);
         if is_step {
             self.is_in_order = self.buffer.is_in_order();
         }
-        if is_step && self.is_in_order || self.buffer.bytes() + self.buffer.sort_bytes() >= self.options.memory / 2 {
+        if is_full || is_step && self.is_in_order {
             let series = self.buffer.take_sorted();
             self.spill(series)?;
         }
@@ -145,13 +149,13 @@ impl Sorter {
     pub fn seal(&mut self, origin: impl Into<PathBuf>) -> Result<Sorted> {
         self.drain_pending(1)?;
         let (rest, unit) = (self.buffer.take_sorted(), self.buffer.unit);
-        let mut writer = if self.runs.is_empty() && self.continues(&rest) {
-            self.extend_run(rest)?.writer
+        let mut writer = if self.runs.is_empty() && (self.is_in_order || self.open.is_none()) && self.continues(&rest) {
+            self.extend_run(rest, self.options.codec)?.writer
         } else {
             self.close_run()?;
             self.reduce_runs()?;
             let runs = std::mem::take(&mut self.runs).into_iter().map(|run| Stream::spilled(run, unit));
-            let mut writer = self.start_run()?;
+            let mut writer = self.start_run(self.options.codec)?;
             merge(runs.chain([Ok(Stream::in_memory(rest))]).collect::<Result<_>>()?, &mut writer)?;
             writer
         };
@@ -177,8 +181,8 @@ impl Sorter {
         Ok(())
     }
 
-    fn start_run(&self) -> Result<Writer<Region>> {
-        let options = WriteOptions { unit: self.buffer.unit, memory: self.options.memory / 2, ..self.options };
+    fn start_run(&self, codec: Codec) -> Result<Writer<Region>> {
+        let options = WriteOptions { codec, unit: self.buffer.unit, memory: self.options.memory / 2, ..self.options };
         Writer::new(self.spool.start_region()?, options)
     }
 
@@ -196,14 +200,14 @@ impl Sorter {
             self.close_run()?;
             self.is_in_order = false;
         }
-        self.open = Some(self.extend_run(series)?);
+        self.open = Some(self.extend_run(series, if self.is_in_order { self.options.codec } else { SPILL_CODEC })?);
         Ok(())
     }
 
-    fn extend_run(&mut self, series: Vec<(Labels, Samples)>) -> Result<OpenRun> {
+    fn extend_run(&mut self, series: Vec<(Labels, Samples)>, codec: Codec) -> Result<OpenRun> {
         let mut open = match self.open.take() {
             Some(open) => open,
-            None => OpenRun { writer: self.start_run()?, unit: self.buffer.unit, last: None },
+            None => OpenRun { writer: self.start_run(codec)?, unit: self.buffer.unit, last: None },
         };
         for (labels, samples) in series {
             samples.runs(0..samples.len()).try_for_each(|run| open.writer.write(labels.as_ref(), run))?;
@@ -227,7 +231,7 @@ impl Sorter {
         while self.runs.len() > most {
             for group in std::mem::take(&mut self.runs).chunks(most) {
                 let streams = group.iter().map(|run| Stream::spilled(run.clone(), self.buffer.unit));
-                let mut writer = self.start_run()?;
+                let mut writer = self.start_run(SPILL_CODEC)?;
                 merge(streams.collect::<Result<_>>()?, &mut writer)?;
                 self.push_run(writer)?;
             }

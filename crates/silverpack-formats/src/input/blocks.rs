@@ -1,6 +1,7 @@
 //! Text, cut into blocks of whole records that can be parsed on any thread.
 
 use std::io::{ErrorKind, Read};
+use std::sync::mpsc::{Receiver, Sender, channel};
 
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -16,6 +17,15 @@ const MAX_RECORD_MIB: usize = 64;
 pub(super) struct Block {
     pub(super) text: Vec<u8>,
     pub(super) first_line: u64,
+    /// Takes its memory back for a later block: fresh pages would cost more than parsing.
+    recycler: Sender<Vec<u8>>,
+}
+
+impl Drop for Block {
+    fn drop(&mut self) {
+        // The reader may be gone.
+        let _ = self.recycler.send(std::mem::take(&mut self.text));
+    }
 }
 
 impl Block {
@@ -34,6 +44,7 @@ impl Block {
 pub(super) struct Blocks<'a> {
     reader: Box<dyn Read + 'a>,
     pending: Vec<u8>,
+    spare: (Sender<Vec<u8>>, Receiver<Vec<u8>>),
     next_line: u64,
     is_live: bool,
     is_finished: bool,
@@ -53,7 +64,17 @@ impl<'a> Blocks<'a> {
         let mut decoder = DecodeReaderBytesBuilder::new();
         let reader = Box::new(decoder.encoding(encoding).utf8_passthru(true).strip_bom(true).build(reader));
         let (pending, has_bare_returns, delimiter, ends_open) = Default::default();
-        Ok(Self { reader, pending, next_line: 1, is_live, is_finished: false, has_bare_returns, delimiter, ends_open })
+        Ok(Self {
+            reader,
+            pending,
+            spare: channel(),
+            next_line: 1,
+            is_live,
+            is_finished: false,
+            has_bare_returns,
+            delimiter,
+            ends_open,
+        })
     }
 
     /// The text not yet taken: at least so many lines that are not blank, if there are as many.
@@ -83,7 +104,8 @@ impl<'a> Blocks<'a> {
             return Err(Error::at(Place::Line(self.next_line), Problem::LongRecord(MAX_RECORD_MIB)));
         }
         let wanted = start.max(if self.is_live { BLOCK_BYTES / 16 } else { BLOCK_BYTES });
-        let mut text = vec![0; start + wanted];
+        let mut text = self.spare.1.try_recv().unwrap_or_else(|_| Vec::with_capacity(BLOCK_BYTES / 8 * 9));
+        text.resize(start + wanted, 0);
         text[..start].copy_from_slice(&self.pending);
         let mut end = start;
         while !self.is_finished && end < if self.is_live { start + 1 } else { text.len() } {
@@ -121,7 +143,8 @@ impl<'a> Blocks<'a> {
             }
         };
         let rest = self.pending.split_off(end);
-        let block = Block { text: std::mem::replace(&mut self.pending, rest), first_line: self.next_line };
+        let text = std::mem::replace(&mut self.pending, rest);
+        let block = Block { text, first_line: self.next_line, recycler: self.spare.0.clone() };
         self.next_line += memchr_iter(b'\n', &block.text).count() as u64;
         self.ends_open |= block.text.last().is_some_and(|&last| last != b'\n');
         Ok((end > 0).then_some(block))

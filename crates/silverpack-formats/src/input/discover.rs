@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use silverpack::series::{Omission, Source};
-use silverpack::storage::Storage;
+use silverpack::storage::{Storage, shown};
 use silverpack::{Dataset, EXTENSION, OpenOptions};
 
 use super::{Format, Options, Result};
@@ -31,8 +31,9 @@ pub(super) fn find(paths: &[PathBuf], options: &Options, opening: &OpenOptions) 
             continue;
         }
         inside.retain(|file| !has_archive_extension(file) && Some(file) != options.rejects.as_ref());
-        let is_wanted =
-            |file: &PathBuf| Format::of_path(file).is_some_and(|own| options.format.is_none_or(|format| format == own));
+        let is_wanted = |file: &PathBuf| {
+            Format::of_path(&shown(file)).is_some_and(|own| options.format.is_none_or(|format| format == own))
+        };
         let (mut wanted, mut others): (Vec<_>, Vec<_>) = inside.into_iter().partition(is_wanted);
         if wanted.is_empty() && options.format.is_some() {
             std::mem::swap(&mut wanted, &mut others);
@@ -45,8 +46,8 @@ pub(super) fn find(paths: &[PathBuf], options: &Options, opening: &OpenOptions) 
             mixed.push(path);
         }
     }
-    // The source label is added once, when these join the files.
-    let unlabelled = OpenOptions { source_label: None, ..opening.clone() };
+    // Labels are added and dropped once, when these join the files.
+    let unlabelled = OpenOptions { source_label: None, replica_labels: Vec::new(), ..opening.clone() };
     let mut sources: Vec<_> = Dataset::open_with(in_place, &unlabelled)?.sources().cloned().collect();
     for folder in mixed {
         match Dataset::open_with([folder], &unlabelled) {
@@ -61,7 +62,7 @@ pub(super) fn find(paths: &[PathBuf], options: &Options, opening: &OpenOptions) 
 fn walk(storage: &dyn Storage, path: &Path, depth: usize, files: &mut Vec<PathBuf>) -> Result<bool> {
     let Some(entries) = storage.list(path)? else { return Ok(false) };
     if depth > MAX_DEPTH {
-        return Err(silverpack::Error::io(path)(std::io::Error::other(
+        return Err(silverpack::Error::io(&shown(path))(std::io::Error::other(
             "folders nest too deeply; is there a loop of links?",
         ))
         .into());
@@ -76,7 +77,7 @@ fn walk(storage: &dyn Storage, path: &Path, depth: usize, files: &mut Vec<PathBu
             && name.starts_with('0')
             && name.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'A'..=b'Z'));
         if !entry.is_folder {
-            files.push(entry.path.clone());
+            files.extend((!matches!(name, "lock" | "queries.active")).then(|| entry.path.clone()));
         } else if !is_ulid && !matches!(name, "wal" | "wbl" | "chunks_head") {
             walk(storage, &entry.path, depth + 1, files)?;
         }
@@ -90,5 +91,5 @@ fn has_archive_extension(path: &Path) -> bool {
 
 fn is_archive(path: &Path, storage: &dyn Storage) -> bool {
     let has_magic = || storage.open(path).and_then(|blob| blob.read(4, 4)).is_ok_and(|magic| magic == b"SVPK"[..]);
-    has_archive_extension(path) || Format::of_path(path).is_none() && path.is_file() && has_magic()
+    has_archive_extension(&shown(path)) || Format::of_path(path).is_none() && path.is_file() && has_magic()
 }

@@ -111,6 +111,7 @@ impl<'a> Job<'a> {
     ) -> Result<()> {
         let is_allowed = self.options.rejects.is_some();
         let fresh = || Parsed { set_aside: SetAside { is_allowed, records: Vec::new() }, ..Parsed::default() };
+        let parse = |chunk, parsed: &mut Parsed| parse(chunk, parsed).inspect(|()| parsed.batch.group());
         let threads = rayon::current_num_threads();
         if self.is_live || threads == 1 {
             let mut parsed = fresh();

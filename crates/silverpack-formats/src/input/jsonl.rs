@@ -79,7 +79,30 @@ struct Chunk {
     has_new_keys: AtomicBool,
 }
 
+/// Puts quotes around the `NaN`, `Infinity` and `-Infinity` that Python writes, which are not JSON.
+fn quote_special_numbers(text: &[u8]) -> Option<Vec<u8>> {
+    const WORDS: [&[u8]; 3] = [b"NaN", b"Infinity", b"-Infinity"];
+    WORDS[..2].iter().find_map(|word| memchr::memmem::find(text, word))?;
+    let (mut quoted, mut rest, mut is_in_string) = (Vec::with_capacity(text.len()), text, false);
+    while let Some(&byte) = rest.first() {
+        let word = WORDS.iter().find(|word| !is_in_string && rest.starts_with(word));
+        let len = word.map_or(1 + usize::from(byte == b'\\' && is_in_string), |word| word.len()).min(rest.len());
+        let quote = word.map(|_| b'"');
+        quoted.extend(quote.iter().chain(&rest[..len]).chain(&quote));
+        is_in_string = (is_in_string != (byte == b'"')) && rest[len - 1] != b'\n';
+        rest = &rest[len..];
+    }
+    Some(quoted)
+}
+
 impl Chunk {
+    fn new(mut block: Block) -> Self {
+        if let Some(quoted) = quote_special_numbers(&block.text) {
+            block.text = quoted;
+        }
+        Self { block, has_new_keys: false.into() }
+    }
+
     /// The keys that `header` lacks, in the order met. A null says nothing about what a column holds.
     fn new_keys(&self, header: &Header) -> Result<Vec<String>> {
         let (mut known, mut new): (HashSet<_>, _) = (header.names.iter().cloned().collect(), Vec::new());
@@ -141,7 +164,7 @@ impl Rows for Chunk {
 }
 
 pub(super) fn read(job: &mut Job<'_>, blocks: Blocks<'_>) -> Result<()> {
-    let mut chunks = blocks.map(|block| block.map(|block| Chunk { block, has_new_keys: false.into() }));
+    let mut chunks = blocks.map(|block| block.map(Chunk::new));
     let Some(first) = chunks.next().transpose()? else { return Ok(()) };
     let header = Header { names: first.new_keys(&Header::default())?, ..Header::default() };
     if header.names.is_empty() {
@@ -149,6 +172,9 @@ pub(super) fn read(job: &mut Job<'_>, blocks: Blocks<'_>) -> Result<()> {
     }
     let mut chunks = [Ok(first)].into_iter().chain(chunks);
     let (layout, taken) = table::settle(job, header, &mut chunks)?;
+    if job.is_live {
+        layout.require_metrics()?;
+    }
     let (options, tally, stem) = (job.options, job.tally, job.name);
     let shared = Mutex::new(Arc::new(layout));
     let lock = || shared.lock().unwrap_or_else(PoisonError::into_inner);

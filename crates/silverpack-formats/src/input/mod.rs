@@ -97,6 +97,8 @@ pub fn open_with_progress(
     let mut intake = Intake::new(options, opening)?;
     for path in &found.files {
         let origin = Origin::at(path, &*opening.storage)?;
+        // A URL may hold a secret, which must reach no message and no name.
+        let path = &silverpack::storage::shown(path);
         let (path, name) =
             if path == Path::new("-") { (Path::new("stdin"), "value".into()) } else { (&**path, format::stem(path)) };
         intake.read(path, &name, &mut progress, |job| format::read(job, origin))?;

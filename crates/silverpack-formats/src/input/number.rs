@@ -9,8 +9,47 @@ use crate::output::PLAIN_NAN_BITS;
 pub(super) const EXACT_DIGITS: usize = 16;
 
 /// A decimal number or a special value. One too large for a double is neither.
-#[inline]
+#[inline(always)]
 pub(super) fn float(text: &[u8]) -> Option<f64> {
+    short_decimal(text).or_else(|| any_float(text))
+}
+
+/// Up to eight digits and point, as most readings are, with no branch for each digit.
+/// The digits and the power of ten are both exact doubles, so their quotient is rounded rightly.
+#[inline(always)]
+fn short_decimal(text: &[u8]) -> Option<f64> {
+    const ONES: u64 = 0x0101_0101_0101_0101;
+    let is_negative = *text.first()? == b'-';
+    let text = &text[usize::from(is_negative)..];
+    let len = text.len();
+    let bytes = match text.first_chunk().zip(text.last_chunk()) {
+        _ if len > 8 => return None,
+        Some((&head, &tail)) => {
+            u64::from(u32::from_le_bytes(head)) | u64::from(u32::from_le_bytes(tail)) << (8 * (len - 4))
+        }
+        None => {
+            u64::from(*text.first()?)
+                | u64::from(text[len / 2]) << (8 * (len / 2))
+                | u64::from(text[len - 1]) << (8 * (len - 1))
+        }
+    };
+    // The last digit goes in the top byte, with zeros before the first.
+    let digits = (bytes ^ (ONES * 0x30)) << (8 * (8 - len));
+    let differences = digits ^ (ONES * u64::from(b'.' ^ 0x30));
+    let points = differences.wrapping_sub(ONES) & !differences & (ONES * 0x80);
+    let up_to_point = if points == 0 { 0 } else { points ^ (points - 1) };
+    let digits = (digits << 8 & up_to_point) | (digits & !up_to_point);
+    if (digits.wrapping_add(ONES * 0x76) | digits) & (ONES * 0x80) != 0 || len == 1 && points != 0 {
+        return None;
+    }
+    let pairs = (digits.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
+    let whole = (fours.wrapping_mul(10_000 << 32 | 1) >> 32) as u32;
+    let scale = [1e7, 1e6, 1e5, 1e4, 1e3, 1e2, 1e1, 1.0, 1.0][points.trailing_zeros() as usize / 8];
+    Some(f64::from_bits((f64::from(whole) / scale).to_bits() | u64::from(is_negative) << 63))
+}
+
+fn any_float(text: &[u8]) -> Option<f64> {
     match fast_float2::parse::<f64, _>(text) {
         Ok(value) if value.is_finite() => Some(value),
         _ => special(text),
@@ -121,4 +160,23 @@ pub(super) fn boolean(text: &[u8]) -> Option<bool> {
 #[inline]
 pub(super) fn is_missing(text: &[u8]) -> bool {
     matches!(text, b"" | b"NA" | b"N/A" | b"n/a" | b"#N/A" | b"<NA>" | b"null" | b"NULL" | b"None" | b"\\N")
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn short_decimals_equal_the_standard_parser() {
+        let alphabet = b"00123456789..-/:e\xff";
+        let mut state = 1u64;
+        let mut random = |below: usize| {
+            state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+            (state >> 33) as usize % below
+        };
+        for _ in 0..200_000 {
+            let text: Vec<_> = (0..random(11)).map(|_| alphabet[random(alphabet.len())]).collect();
+            let expected =
+                str::from_utf8(&text).ok().and_then(|text| text.parse::<f64>().ok()).filter(|it| it.is_finite());
+            assert_eq!(super::float(&text).map(f64::to_bits), expected.map(f64::to_bits), "{}", text.escape_ascii());
+        }
+    }
 }

@@ -37,13 +37,17 @@ pub(super) fn read_batches(job: &mut Job<'_>, reader: impl RecordBatchReader) ->
 }
 
 fn header_of(schema: &Schema) -> Header {
-    let name = |(column, name): (usize, &String)| {
-        if name.is_empty() { format!("column_{}", column + 1) } else { name.clone() }
-    };
-    Header {
-        names: schema.fields().iter().map(|field| field.name()).enumerate().map(name).collect(),
-        ..Header::default()
+    let mut header = Header::default();
+    for (column, field) in schema.fields().iter().enumerate() {
+        header.names.push(if field.name().is_empty() {
+            format!("column_{}", column + 1)
+        } else {
+            field.name().clone()
+        });
+        let values = if let DataType::Dictionary(_, values) = field.data_type() { values } else { field.data_type() };
+        header.text_columns.extend(values.is_string().then_some(column));
     }
+    header
 }
 
 /// The Arrow and Parquet decoders panic on some damaged files.

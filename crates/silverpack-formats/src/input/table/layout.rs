@@ -24,6 +24,8 @@ pub(in crate::input) struct Header {
     pub(in crate::input) names: Vec<String>,
     /// For each column, the labels that a header of several rows gives it. Empty otherwise.
     pub(in crate::input) labels: Vec<Vec<(String, String)>>,
+    /// The columns that are text by their type, even if their first cells are null.
+    pub(in crate::input) text_columns: Vec<usize>,
     /// Whether `1.234` might well mean a thousand and more, as in a file with semicolons.
     pub(in crate::input) may_group_by_points: bool,
 }
@@ -118,13 +120,13 @@ impl Layout {
         let (labels, metrics, possible_ids) = Default::default();
         let mut layout = Self { header, clock, time, time_of_day, labels, metrics, scanned, possible_ids };
         layout.add_columns(0, inputs)?;
-        if layout.metrics.len() < 2 || inputs.options.labels.is_some() {
+        if layout.metrics.len() < 2 {
             layout.possible_ids.clear();
         }
         Ok(layout)
     }
 
-    pub(super) fn require_metrics(&self) -> Outcome {
+    pub(in crate::input) fn require_metrics(&self) -> Outcome {
         if self.metrics.is_empty() { Err(Problem::NoValueColumn(self.header.listed()).into()) } else { Ok(()) }
     }
 
@@ -192,34 +194,33 @@ impl Layout {
         let (evidence, name) = (&inputs.evidence[column], &self.header.names[column]);
         let is_called_value = name.eq_ignore_ascii_case("value");
         let is_value = is_named || is_called_value || !self.header.labels.is_empty();
-        let is_text =
-            evidence.is_typed_text && evidence.typed_numbers + evidence.bools * usize::from(evidence.words == 0) == 0;
-        let values =
-            if evidence.bools > 0 && evidence.bools >= evidence.words + evidence.numbers + evidence.typed_numbers {
-                Values::Flags
-            } else if is_value {
-                if evidence.holds_numbers() {
-                    Values::Numbers(numbers.with_leading_zeros())
-                } else {
-                    Values::Exact(Kind::Text)
-                }
-            } else if is_text
-                && evidence.words == 0
-                && evidence.has_fraction
-                && 2 * evidence.spelled_numbers.len() > evidence.numbers.max(2)
-                && name != "le"
-                && name != "quantile"
-            {
-                return Err(Problem::NumbersAsText.into());
-            } else if is_text || !evidence.holds_numbers() || evidence.has_leading_zero && !evidence.has_fraction {
-                self.add_label(column, true);
-                return Ok(());
+        let is_text = evidence.is_typed_text && evidence.typed_numbers == 0;
+        let others = evidence.words + evidence.numbers + evidence.typed_numbers;
+        let values = if evidence.bools >= others.max(1) && (is_value || !is_text) {
+            Values::Flags
+        } else if is_value {
+            if evidence.holds_numbers() {
+                Values::Numbers(numbers.with_leading_zeros())
             } else {
-                if !evidence.has_fraction && evidence.numbers + evidence.typed_numbers > 0 {
-                    self.possible_ids.push(name.clone());
-                }
-                Values::Numbers(numbers)
-            };
+                Values::Exact(Kind::Text)
+            }
+        } else if is_text
+            && evidence.words == 0
+            && evidence.has_fraction
+            && 2 * evidence.spelled_numbers.len() > evidence.numbers.max(2)
+            && name != "le"
+            && name != "quantile"
+        {
+            return Err(Problem::NumbersAsText.into());
+        } else if is_text || !evidence.holds_numbers() || evidence.has_leading_zero && !evidence.has_fraction {
+            self.add_label(column, true);
+            return Ok(());
+        } else {
+            if !evidence.has_fraction && evidence.numbers + evidence.typed_numbers > 0 {
+                self.possible_ids.push(name.clone());
+            }
+            Values::Numbers(numbers)
+        };
         let mut labels = self.header.labels.get(column).cloned().unwrap_or_default();
         if labels.iter().all(|(label, _)| label != METRIC_NAME) {
             let is_stem = is_called_value || !labels.is_empty();

@@ -93,6 +93,7 @@ pub(super) fn widen(
 
 fn survey(header: &Header, chunk: Option<&impl Rows>, options: &Options) -> Result<Vec<Evidence>> {
     let mut evidence = vec![Evidence::default(); header.names.len()];
+    header.text_columns.iter().for_each(|&column| evidence[column].is_typed_text = true);
     let is_scan = header.is_scan(options);
     let matters: Vec<_> = header.names.iter().map(|name| !is_scan || name.eq_ignore_ascii_case("value")).collect();
     let add = |cells: &[Cell<'_>]| {

@@ -32,10 +32,6 @@ pub(in crate::input) fn check_repeats(sorted: &Sorted, candidates: &[String]) ->
             }
         }
         repeats.end_moment();
-        // Every column of a table repeats at the same times, so if this one never does there is nothing to find.
-        if repeats.repeated == 0 && repeats.rows > 0 && repeats.clashes == 0 {
-            break;
-        }
         best = best
             .into_iter()
             .chain(repeats.is_id().then_some((repeats.values.len(), name)))

@@ -1,0 +1,146 @@
+//! JSON Lines, Arrow and Parquet as tables, and every format that a scan writes.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use arrow_array::{
+    ArrayRef, BooleanArray, Date32Array, Decimal128Array, Float32Array, Int8Array, RecordBatch, RecordBatchIterator,
+    StringViewArray, UInt64Array,
+};
+use silverpack::ingest::sort::{Batch, Sorter};
+use silverpack::series::{Bucket, Histogram, STALE_BITS, Tally, Value};
+use silverpack::{Dataset, Labels, OpenOptions, ReaderBuilder, Time};
+use silverpack_formats::input::{self, Options};
+use silverpack_formats::output::{self, Format};
+
+use crate::support::{lines, names, read, refuses, try_read, with};
+
+const TABLES: [(Format, &str); 4] =
+    [(Format::Csv, "a.csv"), (Format::Jsonl, "a.jsonl"), (Format::Arrow, "a.arrow"), (Format::Parquet, "a.parquet")];
+
+/// Every value at each time, under awkward labels.
+fn dataset(values: &[Value<'_>], times: &[Time], start: Option<Time>) -> Dataset {
+    let (mut sorter, mut batch) = (Sorter::new(Default::default()), Batch::default());
+    for text in ["a,\"b\"\n\\", " <i>é</i> ", "NA", "007", "} # {"] {
+        let pairs = [("__name__", "a.b"), ("Job", text), ("job", "x"), ("value", text), ("timestamp", "y")];
+        let series = batch.series(text.as_bytes(), || Labels::new(pairs)).unwrap();
+        for &time in times {
+            values.iter().for_each(|&value| batch.push(series, time, value).unwrap());
+            start.into_iter().for_each(|start| batch.push_with_start(series, time, Value::Float(1.0), start).unwrap());
+        }
+    }
+    sorter.add(&mut batch).unwrap();
+    Dataset::from_sources(vec![sorter.seal("test").unwrap().source()], &OpenOptions::default()).unwrap()
+}
+
+fn written(scan: &ReaderBuilder, format: Format) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    output::write_scan(&scan.clone().with_stale_markers(true), format, &mut bytes, |_| ()).unwrap();
+    bytes
+}
+
+#[test]
+fn what_a_scan_writes_is_read_back_unchanged() {
+    let buckets = vec![Bucket { index: 1, count: 3 }];
+    let histogram = Histogram { count: 3, sum: 0.1, positive: buckets, ..Histogram::default() };
+    let floats =
+        [0.1, -0.0, 5e-324, 1e19, f64::MAX, f64::NEG_INFINITY, f64::NAN, -f64::NAN, f64::from_bits(STALE_BITS)];
+    let mut values = floats.map(Value::Float).to_vec();
+    values.extend([
+        Value::Int(i64::MIN),
+        Value::Uint(u64::MAX),
+        Value::Uint(1),
+        Value::Bool(false),
+        Value::Histogram(&histogram),
+    ]);
+    values.extend(["", "NA", " a\r\n\"b\" ", "1.5"].map(Value::Text));
+    for times in
+        [[Time::millis(-1 << 60), Time::millis(1 << 60)], [Time::nanos(-1), Time::nanos(1_735_689_600_000_000_001)]]
+    {
+        let dataset = dataset(&values, &times, Some(Time::millis(5)));
+        let exact = ["value_int", "value_uint", "value_bool", "value_text", "histogram", "start_timestamp"];
+        let by_label =
+            [&["__name__", "Job", "job", "label_value", "label_timestamp", "timestamp", "value"][..], &exact].concat();
+        let scan = ReaderBuilder::new(dataset.clone());
+        for scan in [scan.clone(), scan.with_columns(&by_label).unwrap()] {
+            for (format, name) in TABLES {
+                assert_eq!(read(name, written(&scan, format)), lines(&dataset), "{name}");
+            }
+        }
+    }
+    let dataset =
+        dataset(&[0.1, -0.0, 1e19, f64::INFINITY].map(Value::Float), &[Time::nanos(-1), Time::millis(7)], None);
+    assert_eq!(read("a.om", written(&ReaderBuilder::new(dataset.clone()), Format::OpenMetrics)), lines(&dataset));
+}
+
+#[test]
+fn any_format_may_be_compressed_and_unnamed_but_not_cut_short() {
+    let dataset = dataset(&[Value::Float(1.5)], &[Time::millis(1_735_689_600_000)], None);
+    for (format, name) in TABLES.into_iter().chain([(Format::OpenMetrics, "a.om")]) {
+        let plain = written(&ReaderBuilder::new(dataset.clone()), format);
+        let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        gzip.write_all(&plain).unwrap();
+        for bytes in [gzip.finish().unwrap(), zstd::encode_all(&plain[..], 1).unwrap(), plain] {
+            assert_eq!(read("stdin", &bytes), lines(&dataset), "{name}");
+            refuses(name, &bytes[..bytes.len() - 17], &[]);
+        }
+    }
+}
+
+#[test]
+fn typed_columns_keep_their_types() {
+    let columns: [(_, ArrayRef); 8] = [
+        ("note", Arc::new(StringViewArray::from(vec![None::<&str>]))),
+        ("day", Arc::new(Date32Array::from(vec![20_089]))),
+        ("id", Arc::new(StringViewArray::from(vec!["1.5"]))),
+        ("a", Arc::new(Int8Array::from(vec![-1]))),
+        ("b", Arc::new(UInt64Array::from(vec![1]))),
+        ("c", Arc::new(BooleanArray::from(vec![true]))),
+        ("d", Arc::new(Decimal128Array::from(vec![2_153]).with_precision_and_scale(6, 2).unwrap())),
+        ("Value", Arc::new(Float32Array::from(vec![0.5]))),
+    ];
+    let batch = RecordBatch::try_from_iter(columns).unwrap();
+    let expected = [("a", "Int(-1)"), ("b", "Uint(1)"), ("c", "Bool(true)"), ("d", "21.53"), ("frame", "0.5")]
+        .map(|(name, value)| format!(r#"{name}{{id="1.5"}} 2025-01-01T00:00:00Z {value}"#));
+    let reader = RecordBatchIterator::new([Ok(batch.clone())], batch.schema());
+    let input = input::read_arrow(reader, "frame", &Options::default(), &OpenOptions::default()).unwrap();
+    assert_eq!(lines(input.dataset()), expected);
+    assert!(input.layouts()[0].contains("labels `note`, `id`;"));
+    let mut parquet = Vec::new();
+    let batches = [Ok::<_, output::Error>(batch.clone())];
+    output::write_batches(&batch.schema(), batches, Format::Parquet, &mut parquet, &Tally::default()).unwrap();
+    assert_eq!(read("frame.parquet", parquet), expected);
+}
+
+#[test]
+fn json_keys_are_columns_wherever_they_first_appear() {
+    let row = format!(
+        "{{\"ts\":1735689600,\"tags\":{{\"id\":\"7\"}},\"a\":null,\"pad\":\"{}\",\"b\":1}}\n",
+        "x".repeat(1 << 16)
+    );
+    let text = row.repeat(40) + "{\"a\":0.1,\"site\":\"\\u00e9\",\"b\":NaN,\"ts\":1735689601}";
+    let found = try_read("a.jsonl", text, &with(|it| it.ignore = vec!["pad".into()])).unwrap();
+    assert_eq!(found.len(), 42);
+    assert_eq!(
+        found[..3],
+        [
+            r#"a{site="é"} 2025-01-01T00:00:01Z 0.1"#,
+            r#"b{site="é"} 2025-01-01T00:00:01Z 0x7ff8000000000001"#,
+            r#"b{"tags.id"="7"} 2025-01-01T00:00:00Z 1.0"#
+        ]
+    );
+}
+
+#[test]
+fn json_that_is_not_a_table_names_the_cause() {
+    refuses("a.jsonl", "[{\"ts\":1735689600,\"a\":1}]", &["line 1", "array"]);
+    refuses("a.jsonl", "{\"ts\":1735689600,\"a\":1,\"b\":[1]}", &["column `b`", "--ignore"]);
+    refuses("a.jsonl", "{\"ts\":1735689600,\"a\":1}\n{\"ts\":1735689601,\"a\":\"x\"}", &["line 2", "not a number"]);
+    refuses("a.jsonl", "{\"ts\":1735689600,\"a\":1,\"a\":2}", &["line 1", "once"]);
+    let text = "{\"ts\":1735689600,\"a\":\"1.5\",\"b\":1}\n{\"ts\":1735689601,\"a\":\"2.5\"}";
+    refuses("a.jsonl", text, &["column `a`", "--values"]);
+    assert_eq!(
+        try_read("a.jsonl", text, &with(|it| it.values = names(&["a"]))).unwrap()[1],
+        "a 2025-01-01T00:00:01Z 2.5"
+    );
+}
