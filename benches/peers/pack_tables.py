@@ -61,6 +61,7 @@ def main() -> None:
     arguments = parser.parse_args()
     if arguments.write_sensors:
         table = duckdb.sql(SENSORS.replace("$rows", str(arguments.write_sensors)))
+        assert table is not None
         for path in arguments.paths:
             (table.write_parquet if path.suffix == ".parquet" else table.write_csv)(str(path))
         return
