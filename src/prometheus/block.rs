@@ -44,6 +44,11 @@ impl Block {
             let is_segment =
                 |entry: &&Entry| !entry.name().is_empty() && entry.name().bytes().all(|byte| byte.is_ascii_digit());
             for entry in storage.list(&folder.path)?.unwrap_or_default().iter().filter(is_segment) {
+                // References count files, so after a gap they would lead to other series' chunks.
+                let number = segments.len() as u64 + 1;
+                if entry.name().parse() != Ok(number) {
+                    return Err(super::Error::MissingChunks { path: folder.path.join(format!("{number:06}")) }.into());
+                }
                 segments.push(Arc::new(Segment::open(storage.open(&entry.path)?)?));
             }
         }

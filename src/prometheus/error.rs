@@ -19,6 +19,8 @@ pub enum Error {
     UnknownResolution(String),
     #[error("{path}: segment {number:08} of the log is missing; restore it, or name the blocks to read only those")]
     MissingSegment { path: PathBuf, number: u64 },
+    #[error("{path}: this file of the block is missing; restore it from a copy")]
+    MissingChunks { path: PathBuf },
     #[error("{path}: its blocks keep changing while it is opened; try again, or read a snapshot")]
     Changing { path: PathBuf },
     #[error("{series}: a Prometheus block cannot hold {what}; leave it out with --match, or choose another format")]

@@ -94,7 +94,7 @@ fn several_segments_read_in_place_and_by_range() {
     assert_eq!(open(&path, ranged()).dataset.kinds().unwrap(), Kinds::ALL);
     assert!(rows(&open(EXAMPLE.as_ref(), ranged())).unwrap() == rows_at(EXAMPLE).unwrap());
     fs::remove_file(path.join("chunks/000002")).unwrap();
-    assert!(rows_at(&path).is_err(), "every later segment has moved up");
+    assert!(failure(&path).contains("000002: this file of the block is missing"));
 }
 
 #[test]
