@@ -1,4 +1,4 @@
-"""Scans a month of two-hour blocks, and a tenth of them, with at most 64 files open.
+"""Scans a month of two-hour blocks, and every tenth of them, with at most 64 files open.
 
 Prints the time a sample takes and the peak of anonymous memory, which leaves out the mapped blocks. The blocks are
 cut from an archive of at least 720 hours (`silverpack-bench fleet --hosts 1 --hours 720`) and kept for the next run.
@@ -38,7 +38,7 @@ def cut_blocks(silverpack: Path, archive: Path, folder: Path) -> None:
         run(silverpack, "scan", archive, *span, "--format", "prometheus", "-o", scratch)
         for block in scratch.iterdir():
             moved = block.rename(folder / "all" / block.name)
-            if index < BLOCKS // 10:
+            if index % 10 == 0:
                 (folder / "tenth" / block.name).symlink_to(moved.resolve())
 
 
