@@ -49,6 +49,10 @@ impl<'a> Encoded<'a> {
         }
     }
 
+    pub(super) fn holds_histograms(self) -> bool {
+        !matches!(self.encoding, XOR | XOR2)
+    }
+
     pub(super) fn codec(self) -> &'static str {
         match self.encoding {
             XOR => "gorilla",
@@ -145,6 +149,10 @@ impl Loose {
 impl Store for Loose {
     fn read(&self, _: &Chunk, rows: &mut RowsMut<'_>, at: usize, _: Wanted) -> Result<Stored<'_>> {
         self.encoded().read(rows, at).map_err(|damage| self.damaged(damage))
+    }
+
+    fn holds_histograms(&self, _: &Chunk) -> bool {
+        self.encoded().holds_histograms()
     }
 
     fn locate(&self, _: &Chunk, damage: Damage) -> Error {

@@ -180,6 +180,10 @@ impl Store for Segment {
         record.chunk.read(rows, at).map_err(|damage| self.locate(chunk, damage))
     }
 
+    fn holds_histograms(&self, chunk: &Chunk) -> bool {
+        Record::at(&self.bytes, chunk.address).is_ok_and(|record| record.chunk.holds_histograms())
+    }
+
     fn locate(&self, chunk: &Chunk, damage: Damage) -> Error {
         let data_at = Record::at(&self.bytes, chunk.address).map_or(chunk.address, |record| record.data_at());
         damage.in_file(&self.path, data_at)

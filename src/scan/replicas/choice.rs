@@ -4,6 +4,8 @@
 //! misses a scrape, and then another takes over at its next. Values are never changed: if that scrape is lower than
 //! the last, though the replica itself saw no fall, it would look like a counter reset, so a later one is taken.
 
+use std::cmp::Ordering;
+
 use super::points::Points;
 use crate::series::Span;
 
@@ -22,70 +24,75 @@ pub(super) fn choose(replicas: &[Points], is_counter: bool, second: i64) -> Vec<
     let (mut turns, mut since) = (Vec::new(), i64::MIN);
     while let Some(&time) = replicas[current].times.get(at) {
         let points = &replicas[current];
-        let next = points.times.get(at + 1).copied();
+        let recent = spacings(&points.times[at.saturating_sub(2)..=at]).min();
+        let (level, next) = (points.levels[at], points.times.get(at + 1).copied());
+        at += 1;
         let is_on_time =
             |interval: i64| next.is_some_and(|next| next.saturating_sub(time) <= interval.saturating_add(interval / 2));
-        let recent =
-            points.times[at.saturating_sub(2)..=at].windows(2).map(|pair| pair[1].saturating_sub(pair[0])).min();
         if recent.is_some_and(is_on_time) {
-            at += 1;
             continue;
         }
-        let interval = interval(points, time).or_else(|| replicas.iter().find_map(|other| interval(other, time)));
-        let interval = interval.unwrap_or(DEFAULT_INTERVAL * second);
-        let margin = (interval / 2).max(1);
-        let gap =
-            Span { min: time.saturating_add(margin), max: next.map_or(i64::MAX, |next| next.saturating_sub(margin)) };
-        let offer = |replica: usize| {
-            let other = &replicas[replica];
-            let inside = gap.positions_in(&other.times);
-            let first = inside.clone().next().filter(|&first| other.times[first] > time && !is_on_time(interval))?;
-            let sound = first_sound(
-                other,
-                time,
-                points.levels[at],
-                inside.end,
-                other.times[first].saturating_add(patience),
-                first,
-            );
-            // A counter that would fall waits for its own replica, if that ever comes back.
-            let chosen = sound.or((!is_counter || next.is_none()).then_some(first))?;
-            Some((sound.is_none(), other.times[chosen], replica, chosen))
-        };
-        let Some((_, taken_at, replica, position)) =
-            (0..replicas.len()).filter(|&other| other != current).filter_map(offer).min()
-        else {
-            at += 1;
-            continue;
-        };
-        // A stale marker stays only if the other replica had nothing at that time either.
-        let was_absent = replicas[replica]
-            .times
-            .get(Span { min: gap.min, max: i64::MAX }.positions_in(&replicas[replica].times).start)
-            .is_some_and(|other| other.saturating_sub(time) > interval.saturating_mul(2));
-        turns.push((current, Span { min: since, max: if was_absent { taken_at - 1 } else { time } }));
-        (current, at, since) = (replica, position, taken_at);
+        let interval = [points].into_iter().chain(replicas).find_map(|points| interval(points, time));
+        let gap = Gap { time, level, next, interval: interval.unwrap_or(DEFAULT_INTERVAL * second) };
+        let others = (0..replicas.len()).filter(|&other| other != current && !is_on_time(gap.interval));
+        let offers = others.filter_map(|other| Some((gap.offer(&replicas[other], patience)?, other)));
+        // A counter that would fall waits for its own replica, if that ever comes back.
+        if let Some((offer, other)) = offers.min().filter(|(offer, _)| !(offer.falls && is_counter && next.is_some())) {
+            turns.push((current, Span { min: since, max: if offer.was_absent { offer.time - 1 } else { time } }));
+            (current, at, since) = (other, offer.position, offer.time);
+        }
     }
     turns.push((current, Span { min: since, max: i64::MAX }));
     turns
+}
+
+fn spacings(times: &[i64]) -> impl Iterator<Item = i64> {
+    times.windows(2).map(|pair| pair[1].saturating_sub(pair[0]))
 }
 
 /// The usual spacing of the samples around `time`.
 fn interval(points: &Points, time: i64) -> Option<i64> {
     let at = points.times.partition_point(|&other| other < time);
     let around = &points.times[at.saturating_sub(5)..points.times.len().min(at + 6)];
-    let mut spacings: Vec<_> = around.windows(2).map(|pair| pair[1].saturating_sub(pair[0])).collect();
+    let mut spacings: Vec<_> = spacings(around).collect();
     spacings.sort_unstable();
     spacings.get(spacings.len().saturating_sub(1) / 2).copied()
 }
 
-/// The first of `other`'s samples in `first..end`, up to `deadline`, that can follow `level` at `time`: one that
-/// is no lower, or comes after a fall of its own.
-fn first_sound(other: &Points, time: i64, level: f64, end: usize, deadline: i64, first: usize) -> Option<usize> {
-    let mut has_fallen = false;
-    let after = other.times.partition_point(|&other| other <= time);
-    (after..end).take_while(|&at| other.times[at] <= deadline).find(|&at| {
-        has_fallen |= at > 0 && other.levels[at] < other.levels[at - 1];
-        at >= first && (has_fallen || other.levels[at].partial_cmp(&level).is_none_or(|order| order.is_ge()))
-    })
+/// Missed scrapes: the last sample before them, and the time of the replica's next, if there is one.
+struct Gap {
+    time: i64,
+    level: f64,
+    next: Option<i64>,
+    interval: i64,
+}
+
+/// The sample at which another replica could take over. The least is the best.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Offer {
+    /// Whether it would look like a reset that the replica did not see.
+    falls: bool,
+    time: i64,
+    position: usize,
+    /// Whether this replica missed the start of the gap too, so that a stale marker there is true.
+    was_absent: bool,
+}
+
+impl Gap {
+    fn offer(&self, other: &Points, patience: i64) -> Option<Offer> {
+        // Samples any closer to those around the gap stand for the same scrapes.
+        let margin = (self.interval / 2).max(1);
+        let max = self.next.map_or(i64::MAX, |next| next.saturating_sub(margin));
+        let inside = Span { min: self.time.checked_add(margin)?, max }.positions_in(&other.times);
+        let first = inside.clone().next()?;
+        let (deadline, mut has_fallen) = (other.times[first].saturating_add(patience), false);
+        let after = other.times.partition_point(|&time| time <= self.time);
+        let sound = (after..inside.end).take_while(|&at| other.times[at] <= deadline).find(|&at| {
+            has_fallen |= at > 0 && other.levels[at] < other.levels[at - 1];
+            at >= first && (has_fallen || other.levels[at].partial_cmp(&self.level).is_none_or(Ordering::is_ge))
+        });
+        let position = sound.unwrap_or(first);
+        let was_absent = other.times[first].saturating_sub(self.time) > self.interval.saturating_mul(2);
+        Some(Offer { falls: sound.is_none(), time: other.times[position], position, was_absent })
+    }
 }
