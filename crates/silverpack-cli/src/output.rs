@@ -85,7 +85,7 @@ impl Format {
 impl Output {
     /// The file to write, unless the output is standard output.
     pub fn path(&self) -> Option<&Path> {
-        self.output.as_deref().filter(|&path| path != Path::new("-"))
+        self.output.as_deref().filter(|&path| path != Path::new("-") && path != Path::new("/dev/stdout"))
     }
 
     fn is_terminal(&self) -> bool {
@@ -165,6 +165,10 @@ impl Output {
             // A device or a named pipe is written to, never replaced.
             Some(path) if path.exists() && !path.is_file() => {
                 write(&mut File::options().write(true).open(path).map_err(silverpack::Error::io(path))?)
+            }
+            // The file behind a link is replaced, not the link.
+            Some(path) if path.is_symlink() => {
+                write_whole(&path.canonicalize().map_err(silverpack::Error::io(path))?, self.force, write).map(drop)
             }
             Some(path) => write_whole(path, self.force, write).map(drop),
         }

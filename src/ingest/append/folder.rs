@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use super::{Error, Options};
 use crate::file::log::{FileName, Head, LOCK_NAME};
+use crate::prometheus::{is_block, is_block_name};
 use crate::series::Source;
-use crate::storage::{MappedFiles, OutputFile, Storage};
+use crate::storage::{Entry, MappedFiles, OutputFile, Storage};
 use crate::{Dataset, Result};
 
 pub(super) struct Folder {
@@ -23,6 +24,11 @@ impl Folder {
             return Err(Error::NotAFolder { path: path.to_owned() }.into());
         }
         create_durably(path).map_err(&io)?;
+        let entries = MappedFiles.list(path)?.unwrap_or_default();
+        let is_of_server = |entry: &Entry| entry.is_folder && (entry.name() == "wal" || is_block_name(entry.name()));
+        if is_block(&entries) || entries.iter().any(is_of_server) {
+            return Err(Error::OfPrometheus { path: path.to_owned() }.into());
+        }
         let lock = File::options().create(true).append(true).open(path.join(LOCK_NAME)).map_err(&io)?;
         match lock.try_lock() {
             Ok(()) => {}

@@ -71,6 +71,8 @@ pub enum Error {
     Locked { path: PathBuf },
     #[error("{path}: this is a file, and append keeps a folder of archives")]
     NotAFolder { path: PathBuf },
+    #[error("{path}: this folder holds Prometheus data; name the folder of archives first, then the inputs")]
+    OfPrometheus { path: PathBuf },
     #[error("{what}: with these times the folder would not fit in 64 bits of {unit}; check their unit")]
     OutOfReach { what: String, unit: TimeUnit },
     #[error("{series}: {source}")]

@@ -94,3 +94,11 @@ fn archives_put_there_by_hand_count_and_are_never_replaced() {
     assert_eq!(open(folder.path()).compact(|_| ()).unwrap(), 2);
     assert_eq!(read_path(mine).unwrap(), read_path(EXAMPLE).unwrap());
 }
+
+#[test]
+fn a_prometheus_directory_is_never_written_to() {
+    let folder = tempdir().unwrap();
+    std::fs::create_dir(folder.path().join("wal")).unwrap();
+    assert!(matches!(Appender::open(folder.path(), Options::default()), Err(Error::Append(_))));
+    assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 1);
+}
