@@ -5,6 +5,7 @@ time includes starting the process, decoding the source and, for a file, syncing
 """
 
 import argparse
+import os
 import subprocess
 import tempfile
 import time
@@ -50,9 +51,20 @@ def main() -> None:
         database.execute("SET preserve_insertion_order = false")
         [(rows,)] = database.execute("SELECT count(*) FROM samples").fetchall()
         print(f"{rows:,} rows")
-        for name, output in [("/dev/null", Path("/dev/null")), ("a file", Path(folder, "rows.csv"))]:
-            copy = partial(database.execute, "COPY samples TO ? (FORMAT csv, USE_TMP_FILE false)", [str(output)])
-            theirs = best_seconds(copy, output, args.repeats)
+
+        def copy(output: Path, syncs: bool) -> None:
+            database.execute("COPY samples TO ? (FORMAT csv, USE_TMP_FILE false)", [str(output)])
+            if syncs:
+                with output.open("rb") as written:
+                    os.fsync(written.fileno())
+
+        file = Path(folder, "rows.csv")
+        for name, output, syncs in [
+            ("/dev/null", Path(os.devnull), False),
+            ("a file that both sync", file, True),
+            ("a file that only silverpack syncs", file, False),
+        ]:
+            theirs = best_seconds(partial(copy, output, syncs), output, args.repeats)
             ours = best_seconds(partial(scan, "csv", output), output, args.repeats)
             print(f"to {name}: silverpack {ours:.2f} s, DuckDB {theirs:.2f} s, {theirs / ours:.1f}x")
 
