@@ -31,6 +31,7 @@ mod script;
 mod session;
 mod tables;
 mod window;
+mod yielding;
 
 pub use aggregate::AggregateInScan;
 pub use context::{install, register};

@@ -12,7 +12,7 @@ use datafusion::common::exec_datafusion_err;
 use datafusion::error::DataFusionError;
 use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use datafusion::execution::{SendableRecordBatchStream, SessionState};
+use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStateBuilder};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use datafusion::prelude::{SessionConfig, SessionContext};
@@ -21,6 +21,7 @@ use silverpack::{OpenOptions, Plan};
 use tokio::runtime::Runtime;
 
 use crate::Error;
+use crate::yielding::YieldAfterJoins;
 
 /// Settings for a [`Session`].
 #[derive(Clone)]
@@ -60,7 +61,9 @@ impl Session {
             let reserved = &mut config.options_mut().execution.sort_spill_reservation_bytes;
             *reserved = (*reserved).min(limit / threads / 8);
         }
-        let context = SessionContext::new_with_config_rt(config, environment.build_arc()?);
+        let state = SessionStateBuilder::new().with_config(config).with_runtime_env(environment.build_arc()?);
+        let state = state.with_default_features().with_physical_optimizer_rule(Arc::new(YieldAfterJoins));
+        let context = SessionContext::new_with_state(state.build());
         crate::install(&context, options.open.clone());
         Ok(Self { context, runtime: Arc::new(runtime.map_err(DataFusionError::from)?) })
     }

@@ -140,11 +140,13 @@ impl Cells {
     /// Finds or makes the cell for `time`, and notes it as the one that follows `previous`.
     #[inline(never)]
     fn find(&mut self, group: u32, time: i64, previous: Option<usize>) -> usize {
+        let fresh = self.cells.len() as u32;
         let (start, end) = self.shape.buckets.map_or((i64::MIN, i64::MAX), |buckets| buckets.around(time));
-        let place = *self.cell_places.entry((group, start)).or_insert_with(|| {
+        // Without buckets a group has one cell, which its entry already leads to.
+        let place = self.shape.buckets.map_or(fresh, |_| *self.cell_places.entry((group, start)).or_insert(fresh));
+        if place == fresh {
             self.cells.push(Cell { group, next: NO_CELL, start, end, totals: Totals::NONE });
-            self.cells.len() as u32 - 1
-        });
+        }
         *previous.map_or(&mut self.entries[group as usize], |previous| &mut self.cells[previous].next) = place;
         place as usize
     }

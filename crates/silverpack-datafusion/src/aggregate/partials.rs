@@ -163,8 +163,16 @@ impl Reader {
         match &mut self.input {
             Some(Input::Samples(claims)) => {
                 let Some(task) = claims.next().transpose()? else { return Ok(false) };
-                let groups: Vec<_> = task.series().iter().map(|labels| cells.group(labels)).collect();
-                task.for_each_stretch(self.table.shape.needs(), |series, stretch| cells.add(groups[series], stretch))?;
+                let (shape, mut latest) = (&self.table.shape, None);
+                task.for_each_stretch(shape.needs(), |series, stretch| {
+                    // Finding the group costs more than a constant stretch does.
+                    if !matches!(stretch, Stretch::Constant { value, .. } if !shape.wanted.keeps(value)) {
+                        latest.take_if(|(known, _)| *known != series);
+                        let (_, group) =
+                            *latest.get_or_insert_with(|| (series, cells.group(task.series().get(series))));
+                        cells.add(group, stretch);
+                    }
+                })?;
             }
             Some(Input::Grid(reader)) => {
                 let Some(points) = reader.step()? else { return Ok(false) };

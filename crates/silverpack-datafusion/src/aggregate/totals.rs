@@ -21,6 +21,12 @@ pub(super) struct Wanted {
 }
 
 impl Wanted {
+    #[inline(always)]
+    pub(super) fn keeps(&self, value: f64) -> bool {
+        let key = order_key(value.to_bits());
+        self.filter.as_ref().is_none_or(|filter| filter.ranges.iter().any(|&(first, last)| first <= key && key <= last))
+    }
+
     pub(super) fn needs_values(&self) -> bool {
         self.count || self.sum || self.extremes || self.filter.is_some()
     }
@@ -53,26 +59,23 @@ impl Totals {
 
     #[inline(always)]
     pub(super) fn add(&mut self, wanted: &Wanted, times: &[i64], values: Values<'_>) {
-        let ranges = wanted.filter.as_ref().map(|filter| &filter.ranges);
         match values {
             Values::Null if wanted.filter.as_ref().is_none_or(ValueSet::has_null) => self.add_rows(wanted, times),
-            Values::Null => {}
-            Values::Constant(value) => {
+            Values::Constant(value) if wanted.keeps(value) => {
                 let key = order_key(value.to_bits());
-                if ranges.is_none_or(|ranges| ranges.iter().any(|&(first, last)| first <= key && key <= last)) {
-                    self.add_rows(wanted, times);
-                    self.count += times.len() as u64;
-                    self.sum += value * times.len() as f64;
-                    (self.min, self.max) = (self.min.min(key), self.max.max(key));
-                }
+                self.add_rows(wanted, times);
+                self.count += times.len() as u64;
+                self.sum += value * times.len() as f64;
+                (self.min, self.max) = (self.min.min(key), self.max.max(key));
             }
-            Values::Each(words) => match ranges {
+            Values::Null | Values::Constant(_) => {}
+            Values::Each(words) => match &wanted.filter {
                 None => {
                     self.add_rows(wanted, times);
                     self.add_words(wanted, words, words.len() as u64, |_| true);
                 }
-                Some(ranges) => {
-                    for &range in ranges {
+                Some(filter) => {
+                    for &range in &filter.ranges {
                         self.add_within(wanted, times, words, range);
                     }
                 }

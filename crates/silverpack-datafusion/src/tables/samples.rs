@@ -136,7 +136,7 @@ impl TableProvider for SamplesTable {
         let mut scan = Scan { limit, ..selection.scan(session, "SilverpackScan", schema.clone(), 1, read) };
         if let Some(rows) = selection.plan.exact_samples().filter(|_| selection.grid.is_none()) {
             scan.statistics.num_rows = Precision::Exact((rows as usize).min(limit.unwrap_or(usize::MAX)));
-        } else if let Some(samples) = selection.few_samples()?.filter(|_| selection.grid.is_none()) {
+        } else if let Some(samples) = selection.few_samples()? {
             scan.statistics.num_rows = Precision::Inexact(samples);
         }
         if limit.is_some_and(|limit| limit <= SMALL_LIMIT) {

@@ -32,6 +32,10 @@ pub(crate) struct Selection {
 impl Selection {
     /// The stored samples that it reads, if they are few enough to count at once. Joins hash their smaller side.
     pub(super) fn few_samples(&self) -> Result<Option<usize>> {
+        // A filter may have to see every series before it finds a few.
+        if self.grid.is_some() || self.plan.filter.is_some() {
+            return Ok(None);
+        }
         let tasks = self.plan.tasks().and_then(|tasks| tasks.take(FEW_TASKS).collect::<Result<Vec<_>, _>>());
         let tasks = tasks.map_err(external)?;
         Ok((tasks.len() < FEW_TASKS).then(|| tasks.iter().map(Task::stored_samples).sum()))
