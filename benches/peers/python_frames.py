@@ -1,9 +1,10 @@
 """`to_arrow` and `to_pandas` against Parquet and Vortex, on the same three columns.
 
-Usage: python_frames.py ARCHIVE WORK_FOLDER. The peers' files are written to the folder on the first run.
+Usage: python_frames.py ARCHIVE WORK_FOLDER. The first run only writes the peers' files to the folder.
 """
 
 import argparse
+import multiprocessing
 import os
 import time
 from collections.abc import Callable, Sized
@@ -36,15 +37,26 @@ def write_peers(archive: Path, folder: Path) -> None:
     vortex.io.write(silverpack.open(archive).scan().to_reader(), str(folder / "table.vortex"))
 
 
-def best_seconds(read: Callable[[], Sized], rows: int, runs: int) -> float:
-    seconds = []
-    for _ in range(runs):
-        start = time.perf_counter()
-        result = read()
-        seconds.append(time.perf_counter() - start)
-        assert len(result) == rows
-        del result
-    return min(seconds)
+def measure(read: Callable[[], Sized], rows: int, runs: int) -> tuple[float, float]:
+    """The first and the best time, in a process of its own: allocators keep memory, which makes later reads faster."""
+    receiver, sender = multiprocessing.Pipe(duplex=False)
+
+    def repeat() -> None:
+        seconds = []
+        for _ in range(runs):
+            start = time.perf_counter()
+            result = read()
+            seconds.append(time.perf_counter() - start)
+            assert len(result) == rows
+            del result
+        sender.send(seconds)
+
+    child = multiprocessing.get_context("fork").Process(target=repeat)
+    child.start()
+    sender.close()
+    seconds = receiver.recv()
+    child.join()
+    return seconds[0], min(seconds)
 
 
 def main() -> None:
@@ -57,10 +69,11 @@ def main() -> None:
     if not vortex_path.exists():
         args.folder.mkdir(parents=True, exist_ok=True)
         write_peers(args.archive, args.folder)
-
-    vortex.set_worker_threads(os.cpu_count())
+        print("Wrote the peers' files; run again to measure.")
+        return
 
     def read_vortex(schema: pyarrow.Schema | None) -> Any:
+        vortex.set_worker_threads(os.cpu_count())
         return vortex.open(str(vortex_path)).to_arrow(schema=schema).read_all()
 
     def scan() -> silverpack.Result:
@@ -75,10 +88,11 @@ def main() -> None:
 
     rows = pyarrow.parquet.read_metadata(args.folder / "none.parquet").num_rows
     for title, readers in ("to Arrow", arrow), ("to pandas", frames):
-        print(f"{rows:,} samples {title}")
-        seconds = {name: best_seconds(read, rows, args.runs) for name, read in readers.items()}
+        print(f"{rows:,} samples {title}: first read, then best")
+        seconds = {name: measure(read, rows, args.runs) for name, read in readers.items()}
         for name, taken in seconds.items():
-            print(f"  {name:<20}{taken:8.3f} s{taken / seconds['silverpack']:8.2f}x")
+            pairs = zip(taken, seconds["silverpack"], strict=True)
+            print(f"  {name:<20}", *(f"{theirs:8.3f} s{theirs / ours:7.2f}x" for theirs, ours in pairs))
 
 
 if __name__ == "__main__":

@@ -52,7 +52,9 @@ def _join(table: pyarrow.Table, pool: ThreadPoolExecutor) -> object:
     kind, is_whole = table.field(0).type, table.column(0).null_count == 0
 
     def gather(dtype: Any, write: Callable[[int, NDArray[Any]], object]) -> NDArray[Any]:
-        joined = numpy.empty(table.num_rows, dtype)
+        # Arrow's allocator reuses the memory of frames that were dropped, where numpy's takes fresh pages.
+        memory = pyarrow.allocate_buffer(table.num_rows * numpy.dtype(dtype).itemsize)
+        joined = numpy.frombuffer(memoryview(memory), dtype)
         parts = numpy.split(joined, numpy.cumsum([len(chunk) for chunk in chunks[:-1]]))
         # Each thread takes a long run of chunks, so that no two wait for the same fresh huge page.
         runs = [range(start, min(start + 32, len(chunks))) for start in range(0, len(chunks), 32)]
