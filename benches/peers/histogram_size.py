@@ -16,9 +16,7 @@ import pyarrow as pa
 
 
 def run(*command: str | Path) -> bytes:
-    return subprocess.run(
-        command, check=True, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
-    ).stdout
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL).stdout
 
 
 def converted(silverpack: Path, blocks: Path) -> Iterator[dict[str, object]]:
@@ -39,15 +37,9 @@ def converted(silverpack: Path, blocks: Path) -> Iterator[dict[str, object]]:
     table = table.set_column(3, "timestamp", table["timestamp"].cast(pa.int64()))
     sums: dict[tuple[str, int], float] = {}
     buckets: dict[tuple[str, int], list[tuple[float, int]]] = defaultdict(list)
-    for series, name, le, time, value in zip(
-        *(column.to_pylist() for column in table.columns), strict=True
-    ):
+    for series, name, le, time, value in zip(*(column.to_pylist() for column in table.columns), strict=True):
         family, _, suffix = name.rpartition("_")
-        labels = (
-            series.removeprefix(name)
-            .replace(f'le="{le}",', "")
-            .replace(f',le="{le}"', "")
-        )
+        labels = series.removeprefix(name).replace(f'le="{le}",', "").replace(f',le="{le}"', "")
         key = (family + labels.replace(f'{{le="{le}"}}', ""), time)
         if suffix == "sum":
             sums[key] = value
@@ -56,19 +48,12 @@ def converted(silverpack: Path, blocks: Path) -> Iterator[dict[str, object]]:
     for key, cumulative in buckets.items():
         totals = [total for _, total in cumulative]
         if key in sums and totals == sorted(totals):
-            counts = [
-                total - before
-                for total, before in zip(totals, [0, *totals], strict=False)
-            ]
+            counts = [total - before for total, before in zip(totals, [0, *totals], strict=False)]
             histogram = {
                 "count": totals[-1],
                 "sum": sums[key],
                 "schema": -53,
-                "positive": [
-                    {"index": index, "count": count}
-                    for index, count in enumerate(counts)
-                    if count
-                ],
+                "positive": [{"index": index, "count": count} for index, count in enumerate(counts) if count],
                 "custom_bounds": [bound for bound, _ in cumulative[:-1]],
             }
             yield {
@@ -81,14 +66,11 @@ def converted(silverpack: Path, blocks: Path) -> Iterator[dict[str, object]]:
 
 def native_metrics(silverpack: Path, blocks: Path) -> set[str]:
     """The metrics that have histograms and nothing else."""
-    stream = run(
-        silverpack, "scan", blocks, "--columns", "__name__,value", "--format", "arrow"
-    )
+    stream = run(silverpack, "scan", blocks, "--columns", "__name__,value", "--format", "arrow")
     table = pa.ipc.open_stream(stream).read_all()
     names, has_value = table["__name__"].cast(pa.string()), table["value"].is_valid()
-    return set(names.unique().to_pylist()) - set(
-        names.filter(has_value).unique().to_pylist()
-    )
+    with_values = names.filter(has_value).unique().to_pylist()
+    return {name for name in names.unique().to_pylist() if name and name not in with_values}
 
 
 def main() -> None:
@@ -106,12 +88,7 @@ def main() -> None:
             )
             metrics = native_metrics(args.silverpack, blocks)
             if not metrics:
-                rows.write_text(
-                    "".join(
-                        json.dumps(row) + "\n"
-                        for row in converted(args.silverpack, blocks)
-                    )
-                )
+                rows.write_text("".join(json.dumps(row) + "\n" for row in converted(args.silverpack, blocks)))
                 run(args.silverpack, "pack", rows, "--time-unit", "ms", "-o", archive)
                 blocks = Path(name, "blocks")
                 run(
@@ -135,18 +112,13 @@ def main() -> None:
                 archive,
                 "--force",
             )
-            usages = json.loads(run(args.silverpack, "info", blocks, "--json"))[
-                "metrics"
-            ]
+            usages = json.loads(run(args.silverpack, "info", blocks, "--json"))["metrics"]
             samples, theirs = (
-                sum(usage[field] for usage in usages if usage["name"] in metrics)
-                for field in ("samples", "bytes")
+                sum(usage[field] for usage in usages if usage["name"] in metrics) for field in ("samples", "bytes")
             )
             ours = archive.stat().st_size
         kind = "native" if blocks == directory else "converted"
-        print(
-            f"{directory.name}: {samples:,} {kind}; chunks {theirs:,} B, archive {ours:,} B, {ours / theirs:.2f}x"
-        )
+        print(f"{directory.name}: {samples:,} {kind}; chunks {theirs:,} B, archive {ours:,} B, {ours / theirs:.2f}x")
 
 
 if __name__ == "__main__":

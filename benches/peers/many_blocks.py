@@ -20,15 +20,11 @@ OPEN_FILES = 64
 
 
 def run(*command: str | Path) -> bytes:
-    return subprocess.run(
-        command, check=True, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
-    ).stdout
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL).stdout
 
 
 def cut_blocks(silverpack: Path, archive: Path, folder: Path) -> None:
-    first = datetime.fromisoformat(
-        json.loads(run(silverpack, "info", archive, "--json"))["first"]
-    )
+    first = datetime.fromisoformat(json.loads(run(silverpack, "info", archive, "--json"))["first"])
     start = int(first.timestamp()) // BLOCK_SECONDS * BLOCK_SECONDS
     for name in ("all", "tenth"):
         (folder / name).mkdir(parents=True)
@@ -46,9 +42,7 @@ def peak_heap(command: list[str | Path]) -> int:
     peak = 0
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
         while process.poll() is None:
-            found = re.search(
-                r"RssAnon:\s*(\d+) kB", Path(f"/proc/{process.pid}/status").read_text()
-            )
+            found = re.search(r"RssAnon:\s*(\d+) kB", Path(f"/proc/{process.pid}/status").read_text())
             peak = max(peak, int(found[1]) * 1024 if found else 0)
             time.sleep(0.002)
     if process.returncode:

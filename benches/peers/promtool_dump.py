@@ -17,17 +17,13 @@ def best_seconds(command: Command, repeats: int) -> float:
     times = []
     for _ in range(repeats):
         start = time.perf_counter()
-        subprocess.run(
-            command, check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-        )
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         times.append(time.perf_counter() - start)
     return min(times)
 
 
 def count_lines(command: Command) -> int:
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
-    ) as process:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
         return sum(1 for _ in process.stdout or [])
 
 
@@ -54,9 +50,7 @@ def main() -> None:
             dump: Command = ["promtool", "tsdb", "dump", data]
             rows = count_lines(dump)
             if count_lines(scan) != rows + 1:
-                raise SystemExit(
-                    f"{directory}: the two do not print the same number of samples"
-                )
+                raise SystemExit(f"{directory}: the two do not print the same number of samples")
             theirs, ours = (
                 best_seconds(dump, args.repeats),
                 best_seconds(scan, args.repeats),
