@@ -15,8 +15,8 @@ from pathlib import Path
 # Set before the libraries size their thread pools. The child processes inherit it.
 os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
 
-import pyarrow as pa  # noqa: E402
-import vortex  # noqa: E402
+import pyarrow as pa
+import vortex
 
 
 def best(run: Callable[[], object]) -> float:
