@@ -62,8 +62,10 @@ fn histogram(random: &mut Rng, is_float: bool) -> Histogram {
     }
     let is_custom = random.u8(..4) == 0;
     let count = |random: &mut Rng| if is_float { (random.f64() + 1.0).to_bits() } else { random.u64(1..100) };
-    let mut side =
-        |len| (0..len).filter_map(|index| random.bool().then(|| Bucket { index, count: count(random) })).collect();
+    let mut side = |len| {
+        let filled = random.u8(..);
+        (0..len).filter(|index| filled >> index & 1 == 1).map(|index| Bucket { index, count: count(random) }).collect()
+    };
     let (positive, negative) = (side(3), side(if is_custom { 0 } else { 2 }));
     Histogram {
         is_float,
