@@ -2,6 +2,7 @@
 //! back to a pool when their last array is dropped, and large ones sit on huge pages for callers that keep them.
 
 use std::sync::{Mutex, PoisonError};
+use std::thread::{self, ThreadId};
 
 use arrow_buffer::{ArrowNativeType, Buffer, ScalarBuffer};
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
@@ -21,6 +22,8 @@ struct Mapping {
     map: MmapMut,
     start: usize,
     len: usize,
+    /// The thread that last filled it.
+    writer: ThreadId,
 }
 
 impl Mapping {
@@ -33,7 +36,7 @@ impl Mapping {
             // Only a hint: without huge pages the buffer still works.
             let _ = map.advise_range(memmap2::Advice::HugePage, start, len);
         }
-        Ok(Self { map, start, len })
+        Ok(Self { map, start, len, writer: thread::current().id() })
     }
 }
 
@@ -50,15 +53,20 @@ impl Slab {
         }
         let len = len.next_power_of_two();
         let mut pool = POOL.lock().unwrap_or_else(PoisonError::into_inner);
-        // The latest to come back is the likeliest to be in the CPU's cache.
-        let pooled = pool.iter().rposition(|mapping| mapping.len == len).map(|position| pool.remove(position));
+        // This thread's latest is the likeliest to be in its core's cache. Writing over one that is in
+        // another core's cache is several times slower, so that is only for when many lie unused.
+        let writer = thread::current().id();
+        let own = pool.iter().rposition(|mapping| mapping.len == len && mapping.writer == writer);
+        let is_crowded = pool.len() > 8 * rayon::current_num_threads();
+        let position = own.or_else(|| pool.iter().position(|mapping| mapping.len == len).filter(|_| is_crowded));
+        let pooled = position.map(|position| Mapping { writer, ..pool.remove(position) });
         drop(pool);
         Ok(Self { mapping: Some(pooled.map_or_else(|| Mapping::new(len), Ok)?), small: Vec::new() })
     }
 
     fn as_mut(&mut self) -> &mut [u8] {
         match &mut self.mapping {
-            Some(Mapping { map, start, len }) => &mut map[*start..][..*len],
+            Some(Mapping { map, start, len, .. }) => &mut map[*start..][..*len],
             None => cast_slice_mut(&mut self.small),
         }
     }
@@ -71,7 +79,7 @@ impl Slab {
 impl AsRef<[u8]> for Slab {
     fn as_ref(&self) -> &[u8] {
         match &self.mapping {
-            Some(Mapping { map, start, len }) => &map[*start..][..*len],
+            Some(Mapping { map, start, len, .. }) => &map[*start..][..*len],
             None => cast_slice(&self.small),
         }
     }

@@ -10,6 +10,9 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use super::{Task, Tasks};
 use crate::{Error, Result};
 
+/// About 100 microseconds in all.
+const SPINS: usize = 256;
+
 /// A task's result, `None` after the last, or a panic to pass on to the consumer.
 type Outcome<T> = std::thread::Result<Option<Result<T>>>;
 
@@ -40,6 +43,17 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// Planning a task takes less time than going to sleep and waking again, so it is worth a wait.
+fn lock_soon<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    for _ in 0..SPINS {
+        if let Ok(guard) = mutex.try_lock() {
+            return guard;
+        }
+        (0..16).for_each(|_| std::hint::spin_loop());
+    }
+    lock(mutex)
+}
+
 impl<T: Send + 'static> InOrder<T> {
     pub(super) fn new(tasks: Result<Tasks>, work: impl Fn(Task) -> Result<T> + Send + Sync + 'static) -> Self {
         let queue =
@@ -62,12 +76,12 @@ impl<T: Send + 'static> InOrder<T> {
 
 impl<T: Send + 'static> Shared<T> {
     fn has_room(&self, queue: &Queue<T>) -> bool {
-        !queue.is_closed && queue.slots.len() < 2 * self.threads + 2
+        !queue.is_closed && queue.slots.len() < 3 * self.threads + 2
     }
 
     /// Plans and runs the next task. Returns false if the queue has no room for it.
     fn run_one(&self) -> bool {
-        let mut tasks = lock(&self.tasks);
+        let mut tasks = lock_soon(&self.tasks);
         let mut queue = lock(&self.queue);
         if !self.has_room(&queue) {
             return false;

@@ -7,7 +7,9 @@ use super::{Plan, SeriesFilter, Split};
 use crate::Result;
 use crate::series::{Chunk, Found, LabelsRef, Selection, Selector, SeriesCursor, SeriesList, Span};
 
-const SERIES_AT_A_TIME: usize = 512;
+/// Few, so that labels are mostly built by the thread whose task takes them. A filter wants more for each call.
+const SERIES_AT_A_TIME: usize = 16;
+const FILTERED_AT_A_TIME: usize = 512;
 const HOLDERS_AT_A_TIME: usize = 8192;
 
 /// One source's cursor, and the series that it has listed but the merge has not yet taken.
@@ -136,7 +138,7 @@ impl SeriesMerge {
         self.holders.clear();
         self.next = 0;
         while let Some(&least) = self.order.last()
-            && self.series.len() < SERIES_AT_A_TIME
+            && self.series.len() < if self.filter.is_some() { FILTERED_AT_A_TIME } else { SERIES_AT_A_TIME }
             && self.holders.len() < HOLDERS_AT_A_TIME
         {
             let (count, first_holder) = (self.series.len(), self.holders.len());

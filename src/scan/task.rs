@@ -75,7 +75,8 @@ pub struct Task {
 
 impl Task {
     pub(super) fn new(plan: Arc<Plan>) -> Self {
-        let (series, from_prometheus, parts, chunks, places) = Default::default();
+        let (series, chunks, places) = Default::default();
+        let (from_prometheus, parts) = (Vec::with_capacity(128), Vec::with_capacity(128));
         Self { plan, series, from_prometheus, continues: false, parts, chunks, places, rows: 0, load: 0 }
     }
 

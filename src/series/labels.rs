@@ -233,7 +233,7 @@ impl SeriesList {
     fn spare(&mut self, len: usize) -> &mut [u8] {
         let start = self.key_bytes();
         if self.keys.len() < start + len {
-            self.keys.resize(start + len + start.min(4096), 0);
+            self.keys.resize(start + len + start.clamp(256, 4096), 0);
         }
         &mut self.keys[start..]
     }

@@ -13,7 +13,7 @@ use crate::file::label_block::LabelBlock;
 use crate::file::layout::{PageRecord, Records};
 use crate::series::{Chunk, Found, Labels, Matcher, Selection, Selector, SeriesCursor, SeriesList, Span};
 
-const SERIES_AT_A_TIME: usize = 128;
+const SERIES_AT_A_TIME: usize = 16;
 
 pub(super) struct ArchiveCursor {
     archive: Arc<Archive>,
