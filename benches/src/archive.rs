@@ -21,8 +21,19 @@ use crate::measure::{Table, best, on_threads};
 pub fn run(corpus: &Corpus) -> Result<()> {
     let folder = tempfile::tempdir()?;
     let path = |name: &str| folder.path().join(name);
-    let mut scans = Table::new("Scan to Arrow, M/s", [("parquet", 0), ("filling rows", 0), ("silverpack", 0), ("over parquet", 1), ("% of filling", 0), ("B a sample", 3)]);
-    let mut gorilla = Table::new("Gorilla archive to Arrow, M/s", [("tsz, decoding only", 0), ("silverpack", 0), ("ratio", 1)]);
+    let mut scans = Table::new(
+        "Scan to Arrow, M/s",
+        [
+            ("parquet", 0),
+            ("filling rows", 0),
+            ("silverpack", 0),
+            ("over parquet", 1),
+            ("% of filling", 0),
+            ("B a sample", 3),
+        ],
+    );
+    let mut gorilla =
+        Table::new("Gorilla archive to Arrow, M/s", [("tsz, decoding only", 0), ("silverpack", 0), ("ratio", 1)]);
     let mut packs = Table::new("Pack from Arrow, M/s", [("parquet, zstd 3", 1), ("silverpack", 1), ("ratio", 1)]);
     for (name, hosts, dense) in [("usual", 4, false), ("dense", 8, true)] {
         let shape = Shape { hosts, hours: 12, dense, seed: 1 };
@@ -41,8 +52,13 @@ pub fn run(corpus: &Corpus) -> Result<()> {
             let ours = rate(best(|| corpus::scan(&path("gorilla.svp"))));
             gorilla.row(name, [tsz, ours, ours / tsz]);
 
-            let zstd = || WriterProperties::builder().set_compression(Compression::ZSTD(ZstdLevel::try_new(3).expect("a valid level")));
-            let write = |settings: fn(_) -> _| rate(best(|| write_parquet(&batches, settings(zstd()), Vec::new()).expect("it writes")));
+            let zstd = || {
+                WriterProperties::builder()
+                    .set_compression(Compression::ZSTD(ZstdLevel::try_new(3).expect("a valid level")))
+            };
+            let write = |settings: fn(_) -> _| {
+                rate(best(|| write_parquet(&batches, settings(zstd()), Vec::new()).expect("it writes")))
+            };
             let parquet = SETTINGS.map(write).into_iter().fold(0.0, f64::max);
             let ours = rate(best(|| pack(&batches).expect("it packs")));
             packs.row(name, [parquet, ours, ours / parquet]);
@@ -55,12 +71,21 @@ pub fn run(corpus: &Corpus) -> Result<()> {
 
 /// Plain columns, and timestamps as deltas. Only `series` has a dictionary, and nothing has statistics.
 const SETTINGS: [fn(WriterPropertiesBuilder) -> WriterPropertiesBuilder; 2] = [
-    |base| base.set_dictionary_enabled(false).set_column_dictionary_enabled("series".into(), true).set_statistics_enabled(EnabledStatistics::None),
+    |base| {
+        base.set_dictionary_enabled(false)
+            .set_column_dictionary_enabled("series".into(), true)
+            .set_statistics_enabled(EnabledStatistics::None)
+    },
     |base| SETTINGS[0](base).set_column_encoding("timestamp".into(), Encoding::DELTA_BINARY_PACKED),
 ];
 
-fn write_parquet<W: std::io::Write + Send>(batches: &[RecordBatch], settings: WriterPropertiesBuilder, out: W) -> Result<W> {
-    let mut writer = ArrowWriter::try_new(out, batches[0].schema(), Some(settings.set_dictionary_page_size_limit(1 << 30).build()))?;
+fn write_parquet<W: std::io::Write + Send>(
+    batches: &[RecordBatch],
+    settings: WriterPropertiesBuilder,
+    out: W,
+) -> Result<W> {
+    let mut writer =
+        ArrowWriter::try_new(out, batches[0].schema(), Some(settings.set_dictionary_page_size_limit(1 << 30).build()))?;
     batches.iter().try_for_each(|batch| writer.write(batch))?;
     Ok(writer.into_inner()?)
 }
@@ -73,7 +98,8 @@ fn fastest_parquet_scan(batches: &[RecordBatch], path: &Path, rows: usize) -> Re
         write_parquet(batches, settings(WriterProperties::builder()), File::create(path)?)?;
         for batch_size in [8 << 10, 64 << 10] {
             let scan = || -> Result<usize> {
-                let reader = ParquetRecordBatchReaderBuilder::try_new(File::open(path)?)?.with_batch_size(batch_size).build()?;
+                let reader =
+                    ParquetRecordBatchReaderBuilder::try_new(File::open(path)?)?.with_batch_size(batch_size).build()?;
                 reader.map(|batch| Ok(batch?.num_rows())).sum()
             };
             fastest = fastest.min(best(|| assert_eq!(scan().expect("it reads"), rows)));
@@ -89,11 +115,14 @@ fn filling(batches: &[RecordBatch]) -> f64 {
     best(|| {
         for rows in batches.iter().map(RecordBatch::num_rows) {
             let (time, value, key) = black_box((1, 1.0, 1));
-            SimdLevel::default().vectorize(#[inline(always)] || {
-                times[..rows].fill(time);
-                values[..rows].fill(value);
-                keys[..rows].fill(key);
-            });
+            SimdLevel::default().vectorize(
+                #[inline(always)]
+                || {
+                    times[..rows].fill(time);
+                    values[..rows].fill(value);
+                    keys[..rows].fill(key);
+                },
+            );
             black_box((&times, &values, &keys));
         }
     })

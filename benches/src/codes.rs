@@ -11,13 +11,17 @@ use crate::measure::Table;
 pub fn run(corpus: &Corpus) -> Result<()> {
     textbook()?;
     let headings = ["time `0`", "`10`", "`110`", "`1110`", "`1111`", "value `0`", "`10`", "`11`"];
-    let mut table = Table::new("Share of codes, %", headings.map(|heading| (heading, 1)).into_iter().chain([("B a sample", 2)]));
+    let mut table =
+        Table::new("Share of codes, %", headings.map(|heading| (heading, 1)).into_iter().chain([("B a sample", 2)]));
     for set in SETS {
         let (chunks, mut counts) = (corpus::xor_chunks(&corpus.blocks(set))?, [0u64; 8]);
         chunks.iter().try_for_each(|chunk| count_codes(chunk, &mut counts))?;
         let (times, values) = counts.split_at(5);
-        let shares = |counts: &[u64]| counts.iter().map(|&count| count as f64 * 100.0 / counts.iter().sum::<u64>() as f64).collect::<Vec<_>>();
-        let bytes = chunks.iter().map(Vec::len).sum::<usize>() as f64 / chunks.iter().map(|chunk| sample_count(chunk)).sum::<usize>() as f64;
+        let shares = |counts: &[u64]| {
+            counts.iter().map(|&count| count as f64 * 100.0 / counts.iter().sum::<u64>() as f64).collect::<Vec<_>>()
+        };
+        let bytes = chunks.iter().map(Vec::len).sum::<usize>() as f64
+            / chunks.iter().map(|chunk| sample_count(chunk)).sum::<usize>() as f64;
         table.row(set, [shares(times), shares(values), vec![bytes]].concat());
     }
     table.print();
@@ -38,7 +42,10 @@ fn textbook() -> Result<()> {
     let noise: Samples = (0..LEN).map(|index| (index * 60, f64::from_bits(random.u64(..)))).unzip();
     let mut table = Table::new("B a sample", [("Gorilla", 2), ("delta + varint, raw values", 2)]);
     for (name, samples) in [("constant, steady clock", constant), ("random bit patterns", noise)] {
-        table.row(name, [encode(Dialect::Paper, &samples).len(), baseline_bytes(&samples)].map(|bytes| bytes as f64 / LEN as f64));
+        table.row(
+            name,
+            [encode(Dialect::Paper, &samples).len(), baseline_bytes(&samples)].map(|bytes| bytes as f64 / LEN as f64),
+        );
     }
     table.print();
     Ok(())

@@ -9,7 +9,8 @@ use silverpack::{Dataset, Labels, Plan, ReaderBuilder, SimdLevel};
 use crate::Result;
 
 /// The six sets of real blocks that targets refer to.
-pub const SETS: [&str; 6] = ["web-stack", "alerting-stack", "ray-gpu-cluster", "promscale", "fastapi", "prometheus-self"];
+pub const SETS: [&str; 6] =
+    ["web-stack", "alerting-stack", "ray-gpu-cluster", "promscale", "fastapi", "prometheus-self"];
 
 pub struct Corpus(pub PathBuf);
 
@@ -37,7 +38,11 @@ pub fn series(path: &Path) -> Result<Vec<Series>> {
     for decoded in Plan::new(Dataset::open([path])?).map_tasks(|task| task.decode(Needs::ALL)) {
         for (labels, _, run) in decoded?.runs() {
             let Some(values) = run.floats() else { continue };
-            let mut series = all.pop_if(|last| last.labels.as_ref() == labels).unwrap_or(Series { labels: labels.to_owned(), times: vec![], values: vec![] });
+            let mut series = all.pop_if(|last| last.labels.as_ref() == labels).unwrap_or(Series {
+                labels: labels.to_owned(),
+                times: vec![],
+                values: vec![],
+            });
             series.times.extend(run.times);
             series.values.extend(values);
             all.push(series);
@@ -64,5 +69,9 @@ pub fn xor_chunks(path: &Path) -> Result<Vec<Vec<u8>>> {
 
 /// Opens a source and runs the default scan. Returns the rows.
 pub fn scan(path: &Path) -> usize {
-    ReaderBuilder::open(path).expect("the source opens").build().map(|batch| batch.expect("the source is sound").num_rows()).sum()
+    ReaderBuilder::open(path)
+        .expect("the source opens")
+        .build()
+        .map(|batch| batch.expect("the source is sound").num_rows())
+        .sum()
 }

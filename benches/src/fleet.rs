@@ -56,7 +56,8 @@ pub fn write<W: Write>(template: &Path, shape: Shape, codec: Codec, out: W) -> R
     let mut models: Vec<_> = corpus::series(template)?.into_iter().map(Model::new).collect();
     models.retain(|model| !shape.dense || model.steps.iter().any(|&step| step != 0.0));
     let mut random = Rng::with_seed(shape.seed);
-    let hosts: Vec<_> = (0..shape.hosts).map(|_| Host::new(&mut random, shape.hours * 3_600_000 / INTERVAL as usize)).collect();
+    let hosts: Vec<_> =
+        (0..shape.hosts).map(|_| Host::new(&mut random, shape.hours * 3_600_000 / INTERVAL as usize)).collect();
     let mut all = Vec::new();
     for (number, host) in hosts.iter().enumerate() {
         for model in &models {
@@ -90,8 +91,14 @@ struct Host {
 impl Host {
     fn new(random: &mut Rng, samples: usize) -> Self {
         // Real targets range from a perfect clock to a few milliseconds off at nearly every scrape.
-        let (offset, late_share, most_late) = (random.i64(..INTERVAL).rem_euclid(INTERVAL), random.f64(), random.i64(2..=10));
-        let time = |index: usize| START + offset + index as i64 * INTERVAL + if random.f64() < late_share { random.i64(1..=most_late) } else { 0 };
+        let (offset, late_share, most_late) =
+            (random.i64(..INTERVAL).rem_euclid(INTERVAL), random.f64(), random.i64(2..=10));
+        let time = |index: usize| {
+            START
+                + offset
+                + index as i64 * INTERVAL
+                + if random.f64() < late_share { random.i64(1..=most_late) } else { 0 }
+        };
         let times = (0..samples).map(time).collect();
         // Steps come in short stretches, which keeps bursts as bursts.
         let stretches = std::iter::repeat_with(|| (random.usize(..1 << 30)..).take(random.usize(1..=8)));
@@ -110,9 +117,12 @@ struct Model {
 
 impl Model {
     fn new(series: Series) -> Self {
-        let is_whole = |scale: &f64| series.values.iter().all(|value| (value * scale).round() / scale == *value && value.abs() * scale < 1e14);
+        let is_whole = |scale: &f64| {
+            series.values.iter().all(|value| (value * scale).round() / scale == *value && value.abs() * scale < 1e14)
+        };
         let scale = (0..=9).map(|exponent| 10f64.powi(exponent)).find(is_whole);
-        let scaled: Vec<_> = series.values.iter().map(|value| scale.map_or(*value, |scale| (value * scale).round())).collect();
+        let scaled: Vec<_> =
+            series.values.iter().map(|value| scale.map_or(*value, |scale| (value * scale).round())).collect();
         let step = |pair: &[f64]| if pair[0].to_bits() == pair[1].to_bits() { 0.0 } else { pair[1] - pair[0] };
         let steps: Vec<_> = scaled.windows(2).map(step).chain((scaled.len() == 1).then_some(0.0)).collect();
         let range = match steps.iter().all(|&step| step >= 0.0) {
@@ -123,14 +133,19 @@ impl Model {
     }
 
     fn generate(&self, order: &[usize], values: &mut Vec<f64>) {
-        let recorded = |index: usize| if self.scale == 1.0 { self.series.values[index] } else { (self.series.values[index] * self.scale).round() };
+        let recorded = |index: usize| {
+            if self.scale == 1.0 { self.series.values[index] } else { (self.series.values[index] * self.scale).round() }
+        };
         let mut level = recorded(0);
         values.clear();
         values.extend(order.iter().map(|index| {
             let index = index % self.steps.len();
             let is_inside = |next: &f64| (self.range.0..=self.range.1).contains(next);
             // A step that leaves the range is taken backwards, and failing that the walk restarts from the recording.
-            level = [level + self.steps[index], level - self.steps[index]].into_iter().find(is_inside).unwrap_or_else(|| recorded(index));
+            level = [level + self.steps[index], level - self.steps[index]]
+                .into_iter()
+                .find(is_inside)
+                .unwrap_or_else(|| recorded(index));
             level / self.scale
         }));
     }

@@ -12,7 +12,14 @@ use crate::corpus::Corpus;
 use crate::measure::{Table, best, on_threads};
 
 pub fn run(corpus: &Corpus) -> Result<()> {
-    let columns = [("pcodec, bits a value", 2), ("silverpack", 2), ("ratio", 2), ("pcodec, M/s", 0), ("silverpack", 0), ("ratio", 1)];
+    let columns = [
+        ("pcodec, bits a value", 2),
+        ("silverpack", 2),
+        ("ratio", 2),
+        ("pcodec, M/s", 0),
+        ("silverpack", 0),
+        ("ratio", 1),
+    ];
     let mut table = Table::new("Values", columns);
     for set in ["alp/rowgroups", "nab", "microsoft-cloud"] {
         let mut columns = Vec::new();
@@ -21,7 +28,10 @@ pub fn run(corpus: &Corpus) -> Result<()> {
         let (their_bytes, their_seconds) = pcodec(&columns)?;
         let (bytes, seconds) = on_threads(1, || ours(&columns))?;
         let sizes = [their_bytes * 8.0 / count, bytes * 8.0 / count, bytes / their_bytes];
-        table.row(set, sizes.into_iter().chain([count / their_seconds / 1e6, count / seconds / 1e6, their_seconds / seconds]));
+        table.row(
+            set,
+            sizes.into_iter().chain([count / their_seconds / 1e6, count / seconds / 1e6, their_seconds / seconds]),
+        );
     }
     table.mean();
     table.print();
@@ -36,7 +46,9 @@ fn read_columns(path: &Path, columns: &mut Vec<Vec<f64>>) -> Result<()> {
             entries.sort();
             entries.iter().try_for_each(|entry| read_columns(entry, columns))?;
         }
-        Some("bin") => columns.push(std::fs::read(path)?.as_chunks().0.iter().map(|bytes| f64::from_le_bytes(*bytes)).collect()),
+        Some("bin") => {
+            columns.push(std::fs::read(path)?.as_chunks().0.iter().map(|bytes| f64::from_le_bytes(*bytes)).collect())
+        }
         Some("csv") => {
             let text = std::fs::read_to_string(path)?;
             let cells = text.lines().skip(1).filter_map(|line| line.split(',').nth(1)).filter(|cell| !cell.is_empty());
@@ -49,7 +61,10 @@ fn read_columns(path: &Path, columns: &mut Vec<Vec<f64>>) -> Result<()> {
 
 /// Bytes, and seconds to decode.
 fn pcodec(columns: &[Vec<f64>]) -> Result<(f64, f64)> {
-    let files = columns.iter().map(|column| Ok(simple_compress(column, &pco::ChunkConfig::default())?)).collect::<Result<Vec<_>>>()?;
+    let files = columns
+        .iter()
+        .map(|column| Ok(simple_compress(column, &pco::ChunkConfig::default())?))
+        .collect::<Result<Vec<_>>>()?;
     let mut out = vec![0f64; columns.iter().map(Vec::len).max().unwrap_or(0)];
     let seconds = best(|| {
         for (file, column) in files.iter().zip(columns) {
@@ -68,17 +83,30 @@ fn ours(columns: &[Vec<f64>]) -> Result<(f64, f64)> {
         let times: Vec<_> = (0..column.len() as i64).collect();
         writer.write("column".parse::<Labels>()?.as_ref(), Run::of_floats(&times, column))?;
         writer.finish()?;
-        assert!(crate::corpus::series(&path)?[0].values.iter().map(|value| value.to_bits()).eq(column.iter().map(|value| value.to_bits())));
+        assert!(
+            crate::corpus::series(&path)?[0]
+                .values
+                .iter()
+                .map(|value| value.to_bits())
+                .eq(column.iter().map(|value| value.to_bits()))
+        );
         let plan = Plan::new(Dataset::open([path])?);
         let parts = Inventory::of(&plan, |_| ())?.parts;
         bytes += parts["values"] + parts["chunk directories"];
         plans.push(plan);
     }
     // Planning is left out, as pcodec has no index to read, but every task is fresh so that no page is cached.
-    let plan_all = || plans.iter().flat_map(|plan| plan.tasks().expect("it plans")).collect::<silverpack::Result<Vec<_>>>().expect("it plans");
+    let plan_all = || {
+        plans
+            .iter()
+            .flat_map(|plan| plan.tasks().expect("it plans"))
+            .collect::<silverpack::Result<Vec<_>>>()
+            .expect("it plans")
+    };
     let seconds = crate::measure::best_with(plan_all, |tasks| {
         for task in &tasks {
-            task.for_each_run(Needs { times: false, values: true }, |_, run| drop(std::hint::black_box(run.words[0]))).expect("it decodes");
+            task.for_each_run(Needs { times: false, values: true }, |_, run| drop(std::hint::black_box(run.words[0])))
+                .expect("it decodes");
         }
         tasks
     });

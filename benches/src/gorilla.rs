@@ -20,7 +20,8 @@ pub fn run(corpus: &Corpus) -> Result<()> {
     let levels = SimdLevel::available();
     let ours = levels.iter().flat_map(|level| [(level.name().to_owned(), 0), ("ratio".to_owned(), 1)]);
     let peers = [("tsz".to_owned(), 0), ("rusty-chunkenc".to_owned(), 0)];
-    let mut decoding = Table::new("Chunk decoding, M/s", peers.into_iter().chain(ours).chain([("XOR2 over XOR".to_owned(), 2)]));
+    let mut decoding =
+        Table::new("Chunk decoding, M/s", peers.into_iter().chain(ours).chain([("XOR2 over XOR".to_owned(), 2)]));
     let mut arrow = Table::new("Blocks to Arrow, M/s", [("tsz, decoding only", 0), ("silverpack", 0), ("ratio", 1)]);
     let mut encoding = Table::new("Encoding, M/s", [("tsz", 0), ("silverpack", 0), ("ratio", 1)]);
     for set in SETS {
@@ -28,16 +29,27 @@ pub fn run(corpus: &Corpus) -> Result<()> {
         let samples = decode_each(&chunks)?;
         let millions = samples.iter().map(|(times, _)| times.len()).sum::<usize>() as f64 / 1e6;
         let (tsz, chunkenc) = (millions / tsz_decoding(&samples), millions / chunkenc_decoding(&chunks, &samples));
-        let rates: Vec<_> = levels.iter().map(|&level| millions / our_decoding(Dialect::Prometheus, level, &chunks)).collect();
+        let rates: Vec<_> =
+            levels.iter().map(|&level| millions / our_decoding(Dialect::Prometheus, level, &chunks)).collect();
         let xor2: Vec<_> = samples.iter().map(|samples| encode(Dialect::Xor2, samples)).collect();
         let xor2 = millions / our_decoding(Dialect::Xor2, levels[levels.len() - 1], &xor2) / rates[rates.len() - 1];
-        decoding.row(set, [tsz, chunkenc].into_iter().chain(rates.iter().flat_map(|&rate| [rate, rate / tsz.max(chunkenc)])).chain([xor2]));
+        decoding.row(
+            set,
+            [tsz, chunkenc]
+                .into_iter()
+                .chain(rates.iter().flat_map(|&rate| [rate, rate / tsz.max(chunkenc)]))
+                .chain([xor2]),
+        );
 
         let scan = millions / on_threads(1, || best(|| corpus::scan(&corpus.blocks(set))));
         arrow.row(set, [tsz, scan, scan / tsz]);
 
-        let theirs = millions / best(|| samples.iter().map(|samples| black_box(tsz_encode(samples)).len()).sum::<usize>());
-        let ours = millions / best(|| samples.iter().map(|samples| black_box(encode(Dialect::Prometheus, samples)).len()).sum::<usize>());
+        let theirs =
+            millions / best(|| samples.iter().map(|samples| black_box(tsz_encode(samples)).len()).sum::<usize>());
+        let ours = millions
+            / best(|| {
+                samples.iter().map(|samples| black_box(encode(Dialect::Prometheus, samples)).len()).sum::<usize>()
+            });
         encoding.row(set, [theirs, ours, ours / theirs]);
     }
     for mut table in [decoding, arrow, encoding] {

@@ -46,7 +46,8 @@ impl Table {
     /// Adds the geometric mean of the rows so far.
     pub fn mean(&mut self) {
         let log_sum = |column: usize| self.rows.iter().map(|(_, values)| values[column].ln()).sum::<f64>();
-        let means: Vec<_> = (0..self.columns.len()).map(|column| (log_sum(column) / self.rows.len() as f64).exp()).collect();
+        let means: Vec<_> =
+            (0..self.columns.len()).map(|column| (log_sum(column) / self.rows.len() as f64).exp()).collect();
         self.row("geometric mean", means);
     }
 
@@ -54,7 +55,8 @@ impl Table {
         let headings: String = self.columns.iter().map(|(heading, _)| format!(" {heading} |")).collect();
         println!("| {} |{headings}\n| --- |{}", self.title, " ---: |".repeat(self.columns.len()));
         for (name, values) in &self.rows {
-            let cells: String = values.iter().zip(&self.columns).map(|(value, (_, places))| format!(" {value:.places$} |")).collect();
+            let cells: String =
+                values.iter().zip(&self.columns).map(|(value, (_, places))| format!(" {value:.places$} |")).collect();
             println!("| {name} |{cells}");
         }
         println!();

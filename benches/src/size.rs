@@ -19,7 +19,10 @@ pub fn run(corpus: &Corpus) -> Result<()> {
         let plan = Plan::new(Dataset::open([path])?);
         let size = |codec| {
             let mut samples = 0;
-            let archive = silverpack::pack(&plan, Vec::new(), WriteOptions { codec, ..WriteOptions::default() }, |more| samples += more);
+            let archive =
+                silverpack::pack(&plan, Vec::new(), WriteOptions { codec, ..WriteOptions::default() }, |more| {
+                    samples += more
+                });
             archive.map(|archive| archive.len() as f64 / samples as f64)
         };
         let auto = size(Codec::Auto)?;
@@ -31,9 +34,13 @@ pub fn run(corpus: &Corpus) -> Result<()> {
     table.print();
 
     let mut random = fastrand::Rng::with_seed(1);
-    let (times, values): (Vec<_>, Vec<_>) = (0..1_000_000).map(|index| (index * 15_000, f64::from_bits(random.u64(..)))).unzip();
+    let (times, values): (Vec<_>, Vec<_>) =
+        (0..1_000_000).map(|index| (index * 15_000, f64::from_bits(random.u64(..)))).unzip();
     let mut writer = Writer::new(Vec::new(), WriteOptions::default())?;
     writer.write("noise".parse::<Labels>()?.as_ref(), Run::of_floats(&times, &values))?;
-    println!("Random bit patterns on a steady clock: {:.3} B a sample.", writer.finish()?.len() as f64 / times.len() as f64);
+    println!(
+        "Random bit patterns on a steady clock: {:.3} B a sample.",
+        writer.finish()?.len() as f64 / times.len() as f64
+    );
     Ok(())
 }

@@ -17,7 +17,12 @@ libfuzzer_sys::fuzz_target!(|file: &[u8]| {
     }
     // Pruning, trimming and merging must survive a lying index too.
     let (options, span) = (silverpack::OpenOptions::default(), plan.dataset.span());
-    let Ok(twice) = silverpack::Dataset::from_sources(plan.dataset.sources().flat_map(|source| [source.clone(), source.clone()]).collect(), &options) else { return };
+    let Ok(twice) = silverpack::Dataset::from_sources(
+        plan.dataset.sources().flat_map(|source| [source.clone(), source.clone()]).collect(),
+        &options,
+    ) else {
+        return;
+    };
     let mut plan = Plan::new(twice);
     plan.selectors = [r#"{job="a"}"#, r#"{zone=""}"#].map(|text| text.parse().unwrap()).into();
     plan.time_range.start = Time::new(span.min.midpoint(span.max), plan.dataset.unit());

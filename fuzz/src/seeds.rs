@@ -16,7 +16,8 @@ fn main() -> std::io::Result<()> {
     };
     for seed in 0..96 {
         let (mut random, name) = (fastrand::Rng::with_seed(seed), seed.to_string());
-        let options = WriteOptions { codec: if seed % 8 == 0 { Codec::Gorilla } else { Codec::Auto }, ..WriteOptions::default() };
+        let options =
+            WriteOptions { codec: if seed % 8 == 0 { Codec::Gorilla } else { Codec::Auto }, ..WriteOptions::default() };
         save("archive".as_ref(), name.as_ref(), &generate::write(&generate::series(&mut random, 3, 150), options))?;
 
         let mut appender = Appender::new([Dialect::Prometheus, Dialect::Xor2, Dialect::Paper][seed as usize % 3]);

@@ -11,6 +11,7 @@ mod footer;
 mod label_block;
 mod label_index;
 mod layout;
+mod limits;
 pub(crate) mod log;
 mod packed;
 mod read;

@@ -83,7 +83,7 @@ fn many_series_are_found_through_the_label_index() {
         samples.push(id as i64 % 7, Value::Float(id as f64), 0);
         (Labels::new([("__name__", "m"), ("id", &format!("{id:06}")), ("odd", &"x".repeat(id % 2))]).unwrap(), samples)
     };
-    let series = (0..40_000).map(one).collect();
+    let series = (0..70_000).map(one).collect();
     round_trip(&series, WriteOptions::default());
     let mut file = generate::write(&series, WriteOptions::default());
     assert!(Inventory::of(&whole(in_memory(&[&file]).unwrap()), |_| ()).unwrap().parts["label index"] > 0);
@@ -91,8 +91,8 @@ fn many_series_are_found_through_the_label_index() {
     file[20] ^= 1;
     let mut plan = whole(in_memory(&[&file]).unwrap());
     assert!(bridge::scan(&plan).is_err());
-    plan.selectors = vec![r#"{id="031234"}"#.parse().unwrap()];
-    assert!(bridge::scan(&plan).unwrap() == generate::contents(&vec![one(31_234)]));
+    plan.selectors = vec![r#"{id="061234"}"#.parse().unwrap()];
+    assert!(bridge::scan(&plan).unwrap() == generate::contents(&vec![one(61_234)]));
 }
 
 #[test]

@@ -4,9 +4,9 @@ use foldhash::HashMap;
 
 use crate::bits::{Cursor, put_signed, put_str, put_varint};
 use crate::codec::histogram;
-use crate::file::layout::MAX_TEXT_BYTES;
-use crate::series::{Bucket, Extras, Histogram, Kind, MAX_LABEL_BYTES, MetricMetadata, MetricType, Run, Value};
-use crate::{Damage, Error, Fault, Labels, LabelsRef, Result, SimdLevel, TimeUnit};
+use crate::file::limits::check_limits;
+use crate::series::{Extras, Kind, MetricMetadata, MetricType, Run, Value};
+use crate::{Damage, Fault, Labels, LabelsRef, Result, SimdLevel, TimeUnit};
 
 // A sample's tag is its kind, with this bit if it has a start timestamp.
 const HAS_START: u8 = 8;
@@ -43,7 +43,7 @@ impl Encoder {
 
     /// Adds all of the run or none. What no archive could hold is refused here, or the log could never be sealed.
     pub(crate) fn write(&mut self, labels: LabelsRef<'_>, unit: TimeUnit, run: Run<'_>) -> Result<()> {
-        check_limits(labels, run)?;
+        check_limits(labels, &run)?;
         let series = self.number(labels);
         let out = &mut self.record;
         if std::mem::replace(&mut self.unit, unit) != unit {
@@ -78,24 +78,6 @@ impl Encoder {
         self.numbers.insert(labels.key().into(), number);
         number
     }
-}
-
-fn check_limits(labels: LabelsRef<'_>, run: Run<'_>) -> Result<()> {
-    let check = |what, found, limit| match found > limit {
-        true => Err(Error::Limit { series: format!("{labels:.200}"), what, found, limit }),
-        false => Ok(()),
-    };
-    check("the size of its labels", labels.key().len() + 10, MAX_LABEL_BYTES)?;
-    (0..run.len()).try_for_each(|index| {
-        let bytes = match run.value(index) {
-            Value::Text(text) => 16 + text.len(),
-            Value::Histogram(it) => {
-                size_of::<Histogram>() + size_of::<Bucket>() * (it.positive.len() + it.negative.len())
-            }
-            _ => 0,
-        };
-        check("the size of a value", bytes, MAX_TEXT_BYTES)
-    })
 }
 
 #[derive(Clone, Copy)]

@@ -39,7 +39,7 @@ impl Index {
     }
 
     pub(super) fn group_is_full(&self) -> bool {
-        self.series.len() == MAX_GROUP_SERIES / 2
+        self.series.len() == MAX_GROUP_SERIES
             || self.series.key_bytes() >= GROUP_LABEL_BYTES
             || self.pages.len() >= GROUP_PAGES
     }

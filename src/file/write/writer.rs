@@ -13,9 +13,10 @@ use super::stripe::{self, Piece, Stripe};
 use super::timelines::Timelines;
 use crate::codec::words::count_changes;
 use crate::file::footer::{Footer, encode_metadata};
-use crate::file::layout::{MAX_PART_BYTES, MAX_TEXT_BYTES, PageRecord, SIGNATURE, Trailer};
+use crate::file::layout::{MAX_PART_BYTES, PageRecord, SIGNATURE, Trailer};
+use crate::file::limits::{check_limits, table_bytes};
 use crate::file::packed::{Effort, pack};
-use crate::series::{Kind, Kinds, LabelsRef, MAX_LABEL_BYTES, MetricMetadata, Run, Value};
+use crate::series::{Kind, Kinds, LabelsRef, MetricMetadata, Run};
 use crate::simd::vectorized;
 use crate::{Error, Result, SimdLevel, TimeUnit};
 
@@ -251,43 +252,6 @@ fn encode_stripe(
         builder.finish()
     };
     Ok(pages.par_iter().map(Vec::as_slice).map(encode).collect())
-}
-
-fn table_bytes(value: Value<'_>) -> usize {
-    match value {
-        Value::Text(text) => 16 + text.len(),
-        Value::Histogram(it) => {
-            size_of_val(it) + size_of_val(&*it.positive) + size_of_val(&*it.negative) + 16 * it.custom_bounds.len()
-        }
-        _ => 0,
-    }
-}
-
-/// Refuses what a reader would.
-fn check_limits(labels: LabelsRef<'_>, run: &Run<'_>) -> Result<()> {
-    let over = |what, found, limit| {
-        let series = format!("{labels:.200}");
-        Err(Error::Limit { series, what, found, limit })
-    };
-    // The key leaves out two label names, which a reader counts.
-    let label_bytes = labels.key().len() + 10;
-    if label_bytes > MAX_LABEL_BYTES {
-        return over("the size of its labels", label_bytes, MAX_LABEL_BYTES);
-    }
-    if run.kind == Kind::Histogram {
-        let check = |&word: &u64| run.tables.histograms[word as usize].check();
-        run.words
-            .iter()
-            .try_for_each(check)
-            .map_err(|source| Error::Histogram { series: labels.to_string(), source })?;
-    }
-    if matches!(run.kind, Kind::Text | Kind::Histogram)
-        && let Some(found) =
-            (0..run.len()).map(|index| table_bytes(run.value(index))).find(|&bytes| bytes > MAX_TEXT_BYTES)
-    {
-        return over("the size of a value", found, MAX_TEXT_BYTES);
-    }
-    Ok(())
 }
 
 fn is_sorted(level: SimdLevel, times: &[i64]) -> bool {

@@ -61,7 +61,7 @@ fn use_history(history: &mut Option<PathBuf>, action: impl FnOnce(&PathBuf) -> r
     if let Some(path) = history
         && let Err(error) = action(path)
     {
-        report::note(format_args!("{}: {error}; this session's history will not be kept", path.display()));
+        report::note(format_args!("{}: {error}; the history will not be kept", path.display()));
         *history = None;
     }
 }
