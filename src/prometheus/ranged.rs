@@ -8,6 +8,8 @@ use crate::series::{Chunk, Found, SeriesCursor, Span};
 
 /// The index gives no lengths. Prometheus cuts chunks at about half of this, and longer ones still read.
 const LIKELY_RECORD_BYTES: u64 = 2048;
+/// The chunks of so many series take longer to send than a request takes to start.
+const SERIES_A_REQUEST: usize = 1024;
 
 pub(super) struct Prefetching<C> {
     inner: C,
@@ -47,7 +49,15 @@ impl<C> Prefetching<C> {
 
 impl<C: SeriesCursor> SeriesCursor for Prefetching<C> {
     fn next_series(&mut self, found: &mut Found) -> Result<()> {
-        self.inner.next_series(found)?;
+        let mut more = Found::default();
+        while found.ids.len() < SERIES_A_REQUEST {
+            more.truncate(0);
+            self.inner.next_series(&mut more)?;
+            if more.ids.is_empty() {
+                break;
+            }
+            more.labels.iter().zip(&more.ids).for_each(|(labels, &id)| found.push(labels, id));
+        }
         self.waiting.extend(&found.ids);
         if std::mem::take(&mut self.is_reading) { self.announce() } else { Ok(()) }
     }
