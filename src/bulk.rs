@@ -1,4 +1,4 @@
-//! Filling and copying columns with the widest aligned stores.
+//! Plain passes over whole columns, with the widest aligned stores.
 //!
 //! Above a few kilobytes `memcpy` switches to `rep movsb`, which on AMD CPUs runs at a third of this
 //! speed unless both sides happen to share their alignment.
@@ -79,4 +79,20 @@ pub(crate) fn prefetch(bytes: &[u8], range: Range<usize>) {
 pub(crate) fn extend<T: Copy>(column: &mut Vec<T>, source: &[T]) {
     column.reserve(source.len());
     source.chunks(PIECE_WORDS).for_each(|piece| column.extend_from_slice(piece));
+}
+
+pub(crate) fn is_sorted(level: SimdLevel, times: &[i64]) -> bool {
+    let after = times.get(1..).unwrap_or_default();
+    vectorized!(level, _ => times.iter().zip(after).map(|(before, time)| u64::from(before > time)).sum::<u64>() == 0)
+}
+
+/// The least and greatest `key` of the words.
+pub(crate) fn extremes(level: SimdLevel, words: &[u64], key: impl Fn(u64) -> i64) -> (i64, i64) {
+    vectorized!(level, _ => {
+        let (mut min, mut max) = (i64::MAX, i64::MIN);
+        for &word in words {
+            (min, max) = (min.min(key(word)), max.max(key(word)));
+        }
+        (min, max)
+    })
 }

@@ -140,6 +140,8 @@ pub enum Fault {
     Json(Box<str>),
     #[error("{what} is {found}, over the limit of {limit}")]
     Limit { what: &'static str, found: u64, limit: u64 },
+    #[error("there is no memory for the {0} bytes that this part unpacks to")]
+    Memory(u64),
 }
 
 impl Fault {
@@ -158,6 +160,7 @@ impl Fault {
     fn advice(&self) -> &'static str {
         match self {
             Self::Unknown { .. } => "if the file is sound, it needs a newer silverpack",
+            Self::Memory(_) => "if the file is sound, read it with more memory or fewer threads",
             _ => "restore the file from a copy",
         }
     }

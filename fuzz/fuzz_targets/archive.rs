@@ -5,10 +5,11 @@
 use silverpack::{Plan, SimdLevel, Time};
 use silverpack_fuzz::{Files, bridge, reference, scan};
 
-libfuzzer_sys::fuzz_target!(|file: &[u8]| {
+libfuzzer_sys::fuzz_target!(init: silverpack_fuzz::seed(env!("CARGO_BIN_NAME")), |file: &[u8]| {
     let (dataset, expected) = (Files::open("a.svp", [("a.svp", file)]), reference::read(file, 1 << 16));
     let Ok(dataset) = dataset else { return assert!(expected.is_none()) };
-    let _ = scan(&dataset);
+    let is_scanned = scan(&dataset).is_ok();
+    assert!(dataset.verify(|_| ()).is_err() || is_scanned);
     let mut plan = Plan::new(dataset);
     plan.keeps_stale = true;
     for (level, expected) in SimdLevel::available().into_iter().zip(expected.iter().cycle()) {

@@ -5,7 +5,7 @@
 use silverpack::bits::{BitReader, BitWriter};
 use silverpack_fuzz::reference::gorilla::Bits;
 
-libfuzzer_sys::fuzz_target!(|data: &[u8]| {
+libfuzzer_sys::fuzz_target!(init: silverpack_fuzz::seed(env!("CARGO_BIN_NAME")), |data: &[u8]| {
     let (widths, bytes) = data.split_at(data.len() / 4);
     let (mut reader, mut plain, mut writer) = (BitReader::new(bytes, 0), Bits::new(bytes), BitWriter::default());
     for width in widths.iter().map(|&width| u32::from(width % 65)) {

@@ -1,4 +1,5 @@
 //! Any bytes as a block: `meta.json`, index, segment and tombstones, each behind a little-endian `u16` length.
+
 #![no_main]
 
 use std::sync::Arc;
@@ -9,7 +10,7 @@ use silverpack_fuzz::{Files, scan};
 
 const NAMES: [&str; 4] = ["meta.json", "index", "chunks/000001", "tombstones"];
 
-libfuzzer_sys::fuzz_target!(|data: &[u8]| {
+libfuzzer_sys::fuzz_target!(init: silverpack_fuzz::seed(env!("CARGO_BIN_NAME")), |data: &[u8]| {
     let mut rest = data;
     let mut next = || {
         let len = rest.split_off(..2).map_or(0, |len| usize::from(u16::from_le_bytes([len[0], len[1]])));
@@ -25,7 +26,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     };
     for options in [OpenOptions { storage, ..OpenOptions::default() }, everything] {
         let Ok(dataset) = Dataset::open_with(["data"], &options) else { continue };
-        let _ = dataset.sources().try_for_each(|source| source.verify());
+        let _ = dataset.sources().try_for_each(|source| source.clone().verify());
         let _ = scan(&dataset);
         let mut plan = Plan::new(dataset);
         plan.selectors = vec![r#"{job="a"}"#.parse().unwrap()];

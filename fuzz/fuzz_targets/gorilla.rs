@@ -6,7 +6,7 @@ use silverpack::SimdLevel;
 use silverpack::gorilla::{BatchDecoder, Dialect};
 use silverpack_fuzz::reference::gorilla::{xor, xor2};
 
-libfuzzer_sys::fuzz_target!(|data: &[u8]| {
+libfuzzer_sys::fuzz_target!(init: silverpack_fuzz::seed(env!("CARGO_BIN_NAME")), |data: &[u8]| {
     let Some((choice, chunk)) = data.split_first() else { return };
     let dialect = [Dialect::Prometheus, Dialect::Xor2, Dialect::Paper][usize::from(choice % 3)];
     let expected = match dialect {

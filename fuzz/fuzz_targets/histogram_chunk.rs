@@ -1,4 +1,5 @@
 //! Any bytes as a histogram chunk. What decodes must survive as a chunk, as JSON and in an archive.
+
 #![no_main]
 
 use silverpack::prometheus::{ChunkEncoder, decode_chunk};
@@ -12,7 +13,7 @@ fn assert_same(found: &[Histogram], expected: &[Histogram]) {
     assert!(found.iter().zip(expected).all(|(a, b)| a.cmp_bits(b).is_eq() && a.hint == b.hint));
 }
 
-libfuzzer_sys::fuzz_target!(|data: &[u8]| {
+libfuzzer_sys::fuzz_target!(init: silverpack_fuzz::seed(env!("CARGO_BIN_NAME")), |data: &[u8]| {
     let Some((choice, chunk)) = data.split_first() else { return };
     let Ok(mut samples) = decode_chunk([2, 3, 5, 6][usize::from(choice % 4)], chunk) else { return };
     if samples.is_empty() {

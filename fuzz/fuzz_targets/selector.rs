@@ -4,7 +4,7 @@
 
 use silverpack::{Labels, Selector};
 
-libfuzzer_sys::fuzz_target!(|text: &str| {
+libfuzzer_sys::fuzz_target!(init: silverpack_fuzz::seed(env!("CARGO_BIN_NAME")), |text: &str| {
     let _ = text.parse::<Selector>();
     if let Ok(labels) = text.parse::<Labels>() {
         let printed = labels.to_string();

@@ -1,15 +1,15 @@
 //! Any bytes as CSV or JSON Lines, whole or as a stream: an error, or samples that scan.
+
 #![no_main]
 
 use std::io::Read;
 use std::path::Path;
 
-use libfuzzer_sys::fuzz_target;
 use silverpack::OpenOptions;
 use silverpack::series::Tally;
 use silverpack_formats::input::{self, DecimalMark, EpochUnit, Format, Options};
 
-fuzz_target!(|data: &[u8]| {
+libfuzzer_sys::fuzz_target!(init: silverpack_fuzz::seed(env!("CARGO_BIN_NAME")), |data: &[u8]| {
     let Some((&flags, text)) = data.split_first() else { return };
     let has = |bit: u8| flags >> bit & 1 == 1;
     let options = Options {
@@ -26,5 +26,5 @@ fuzz_target!(|data: &[u8]| {
         silverpack_fuzz::scan(input.dataset()).unwrap();
     }
     let (head, tail) = text.split_at(text.len() / 2);
-    let _ = input::stream(head.chain(tail), &options, &Tally::default(), |_| Ok(()));
+    let _ = input::stream(head.chain(tail), &options, &Tally::default(), |_, _| Ok(()));
 });

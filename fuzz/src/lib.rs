@@ -8,10 +8,12 @@ mod files;
 pub mod generate;
 #[path = "../../tests/it/reference/mod.rs"]
 pub mod reference;
+mod seeds;
 
 use std::sync::Arc;
 
 pub use files::Files;
+pub use seeds::seed;
 use silverpack::{Dataset, OpenOptions, ReaderBuilder, Result};
 
 impl Files {

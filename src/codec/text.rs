@@ -12,12 +12,16 @@ use crate::{Damage, SimdLevel};
 /// Appends the entries of `texts` that `indexes` name.
 pub(crate) fn encode(level: SimdLevel, texts: &[Arc<str>], indexes: &[u64], out: &mut Vec<u8>) {
     let (mut places, mut distinct) = (HashMap::new(), Vec::new());
+    // Samples share entries, and an index is cheaper to look up than its text.
+    let mut recent = [(u64::MAX, 0); 256];
     let place = |&index: &u64| {
-        let text = &*texts[index as usize];
-        *places.entry(text).or_insert_with(|| {
-            distinct.push(text);
-            distinct.len() as u64 - 1
-        })
+        let slot = &mut recent[index as usize % 256];
+        if slot.0 != index {
+            let (text, fresh) = (&*texts[index as usize], distinct.len() as u64);
+            *slot = (index, *places.entry(text).or_insert(fresh));
+            distinct.extend((slot.1 == fresh).then_some(text));
+        }
+        slot.1
     };
     let places = Scratch::collect(indexes.len(), indexes.iter().map(place));
     put_varint(out, distinct.len() as u64);

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 
-use super::layout::{MAX_PAGE_CHUNKS, MAX_PART_BYTES, MAX_REFERENCE_DEPTH};
+use super::limits::{MAX_REFERENCE_DEPTH, PAGE_CHUNKS, PAGE_EXPANSION, PART_BYTES, SERIES_CHUNKS};
 use crate::bits::{Cursor, put_signed, put_str, put_varint};
 use crate::codec::{MAX_VALUES, words};
 use crate::series::Kind;
@@ -58,6 +58,8 @@ pub(super) struct Entry {
     /// Its timestamps: a range of the page's slices, empty for a Gorilla chunk.
     pub(super) slices: Range<u32>,
     pub(super) payload: Range<u32>,
+    /// The decoded size of its texts or histograms.
+    pub(super) expansion: u32,
     /// How many references lie between it and a chunk that stands alone.
     pub(super) depth: u8,
 }
@@ -68,7 +70,7 @@ impl Entry {
     }
 
     pub(super) fn holds_numbers(&self) -> bool {
-        !matches!(self.kind, Kind::Text | Kind::Histogram)
+        !self.kind.has_table()
     }
 
     /// Whether other chunks may refer to it.
@@ -87,6 +89,11 @@ pub(super) struct Directory {
 impl Directory {
     pub(super) fn slices_of(&self, entry: &Entry) -> &[Slice] {
         &self.slices[entry.slices.start as usize..entry.slices.end as usize]
+    }
+
+    /// What it counts for in [`SERIES_CHUNKS`].
+    pub(super) fn size(&self) -> usize {
+        self.entries.len() + self.slices.len()
     }
 
     pub(super) fn to_bytes(&self) -> Vec<u8> {
@@ -112,6 +119,9 @@ impl Directory {
             }
             if entry.has_payload() {
                 put_varint(&mut sizes, entry.payload.len() as u64);
+            }
+            if entry.kind.has_table() {
+                put_varint(&mut sizes, entry.expansion.into());
             }
 
             let (slices, fresh) = (self.slices_of(entry), known_clocks.len() as u64);
@@ -141,13 +151,13 @@ impl Directory {
 
     pub(super) fn parse(bytes: &[u8]) -> Result<Self, Damage> {
         let mut cursor = Cursor::new(bytes);
-        let count = cursor.count("the count of chunks in a page", MAX_PAGE_CHUNKS)?;
+        let count = PAGE_CHUNKS.check(cursor.varint()?)?;
         let types = cursor.take(count)?;
         let mut column = || cursor.str().map(Cursor::new);
         let (mut steps, mut clock_codes, mut clock_column) = (column()?, column()?, column()?);
         let (mut constants, mut distances, mut sizes) = (column()?, column()?, column()?);
         let mut directory = Self { entries: Vec::with_capacity(count), slices: Vec::new() };
-        let (mut clocks, mut series, mut payload_end) = (Vec::new(), 0, 0);
+        let (mut clocks, mut series, mut payload_end, mut expansion) = (Vec::new(), 0, 0, 0u64);
         for (position, &byte) in types.iter().enumerate() {
             series += steps.count("a step between series", usize::from(u16::MAX) - series)?;
             let mut base = || distances.count("a reference", position).map(|distance| (position - distance) as u32);
@@ -180,11 +190,17 @@ impl Directory {
                 samples,
                 slices,
                 payload: payload_end..payload_end,
+                expansion: 0,
                 depth: 0,
             };
             if entry.has_payload() {
-                payload_end += sizes.count("the size of a page", MAX_PART_BYTES - payload_end as usize)? as u32;
+                payload_end = PART_BYTES.check(sizes.varint()?.saturating_add(payload_end.into()))? as u32;
                 entry.payload.end = payload_end;
+            }
+            if kind.has_table() {
+                entry.expansion = PAGE_EXPANSION.check(sizes.varint()?)? as u32;
+                expansion += u64::from(entry.expansion);
+                PAGE_EXPANSION.check(expansion)?;
             }
             entry.depth = directory.check(&entry).ok_or(Fault::Invalid("chunk in a page's directory").at(0))?;
             directory.entries.push(entry);
@@ -197,6 +213,7 @@ impl Directory {
         const SAMPLES: &str = "the count of samples in a chunk";
         let (first, slices) = (self.slices.len() as u32, column.count("the count of slices", MAX_VALUES)?);
         let mut samples = if slices == 0 { column.count(SAMPLES, MAX_VALUES)? } else { 0 };
+        SERIES_CHUNKS.check(self.slices.len() + slices)?;
         for _ in 0..slices {
             let timeline = self.slices.last().map_or(0, |last| last.timeline).wrapping_add_signed(column.signed()?);
             let (start, len) =
@@ -223,6 +240,6 @@ impl Directory {
             }
             None => 0,
         };
-        is_sound.then_some(depth)
+        (is_sound && entry.samples > 0).then_some(depth)
     }
 }

@@ -7,6 +7,7 @@ use zerocopy::little_endian::{U64, U128};
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::layout::{Extent, GroupRecord, MAGIC, Records, SIGNATURE, Signature, Summary, TimelinePageRecord, Trailer};
+use super::limits::{self, Limit};
 use crate::bits::{Cursor, put_str, put_varint};
 use crate::series::{Kinds, MetricMetadata, MetricType};
 use crate::storage::Blob;
@@ -73,12 +74,16 @@ impl Footer {
             return unknown("set of value types", summary.kinds.into());
         }
         let mut footer = Self { summary, ..Self::default() };
+        let mut last_id = None;
         while !cursor.is_empty() {
             let (id, section) = (cursor.varint()?, bytes.slice_ref(cursor.str()?));
+            if last_id.replace(id) >= Some(id) {
+                return Err(cursor.invalid("order of the footer's sections"));
+            }
             match id {
-                GROUPS => footer.groups = records(section)?,
-                GROUP_METRICS => footer.group_metrics = strings(&section)?,
-                LABEL_NAMES => footer.label_names = strings(&section)?,
+                GROUPS => footer.groups = limited_records(section, limits::GROUPS)?,
+                GROUP_METRICS => footer.group_metrics = strings(&section, limits::GROUPS, 2)?,
+                LABEL_NAMES => footer.label_names = strings(&section, limits::LABEL_NAMES, 1)?,
                 TIMELINE_PAGES => footer.timeline_pages = records(section)?,
                 LABEL_INDEX => footer.label_index = records(section)?,
                 METADATA => footer.metadata = records(section)?,
@@ -123,13 +128,23 @@ impl Footer {
     }
 }
 
-pub(super) fn records<T>(bytes: Bytes) -> Result<Records<T>, Damage> {
+fn records<T>(bytes: Bytes) -> Result<Records<T>, Damage> {
     Records::new(bytes).ok_or(Fault::Invalid("table of records").at(0))
 }
 
-fn strings(section: &[u8]) -> Result<Vec<Box<[u8]>>, Damage> {
-    let mut cursor = Cursor::new(section);
-    std::iter::from_fn(|| (!cursor.is_empty()).then(|| cursor.str().map(Box::from))).collect()
+pub(super) fn limited_records<T>(bytes: Bytes, limit: Limit) -> Result<Records<T>, Damage> {
+    limit.check(bytes.len() / size_of::<T>())?;
+    records(bytes)
+}
+
+/// The strings in a section, `each` of them for each thing that `limit` counts.
+fn strings(section: &[u8], limit: Limit, each: usize) -> Result<Vec<Box<[u8]>>, Damage> {
+    let (mut cursor, mut strings) = (Cursor::new(section), Vec::new());
+    while !cursor.is_empty() {
+        limit.check(strings.len() / each + 1)?;
+        strings.push(cursor.str()?.into());
+    }
+    Ok(strings)
 }
 
 pub(super) fn encode_metadata(metadata: &BTreeMap<String, MetricMetadata>) -> Vec<u8> {
@@ -145,7 +160,11 @@ pub(super) fn encode_metadata(metadata: &BTreeMap<String, MetricMetadata>) -> Ve
 
 pub(super) fn parse_metadata(bytes: Bytes) -> Result<BTreeMap<String, MetricMetadata>, Damage> {
     let (mut cursor, mut metadata) = (Cursor::new(&bytes), BTreeMap::new());
-    while !cursor.is_empty() {
+    for count in 1usize.. {
+        if cursor.is_empty() {
+            break;
+        }
+        limits::FAMILIES.check(count)?;
         let (name, metric_type) = (cursor.text()?.into(), MetricType::from_id(cursor.byte()?));
         metadata.insert(name, MetricMetadata { metric_type, unit: cursor.text()?.into(), help: cursor.text()?.into() });
     }

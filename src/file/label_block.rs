@@ -3,16 +3,17 @@
 //! A series has a *shape*, the list of its labels, and takes one code from each of their columns.
 //! Text and codes are compressed apart, since they look nothing alike.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use bytes::Bytes;
 use foldhash::{HashMap, HashMapExt};
 
-use super::layout::MAX_GROUP_SERIES;
+use super::limits::{GROUP_LABELS, GROUP_SERIES, LABEL_NAMES, SERIES_LABELS};
 use super::packed::{Effort, pack, unpack};
 use crate::bits::{Cursor, put_str, put_varint};
-use crate::series::{Field, MAX_LABEL_BYTES, Selector, SeriesList, unescape};
-use crate::{Damage, Fault};
+use crate::series::{Field, Selector, SeriesList, unescape};
+use crate::{Damage, Fault, Result};
 
 /// Codes for a column's next unused entry, the entry it had last, and the one after that. Others are `3 + index`.
 const NEW: u64 = 0;
@@ -52,7 +53,11 @@ impl<Key: Clone + Eq + std::hash::Hash> Column<Key> {
 }
 
 /// Encodes the series, calling `on_pair` with each distinct name and value.
-pub(super) fn encode(series: &SeriesList, from_prometheus: &[bool], mut on_pair: impl FnMut(&[u8], &[u8])) -> Vec<u8> {
+pub(super) fn encode(
+    series: &SeriesList,
+    from_prometheus: &[bool],
+    mut on_pair: impl FnMut(&[u8], &[u8]),
+) -> Result<Vec<u8>> {
     let (mut label_ids, mut labels) = (HashMap::new(), Vec::new());
     let (mut shapes, mut shape) = (Column::new(), Vec::new());
     for (series, &from_prometheus) in series.iter().zip(from_prometheus) {
@@ -84,9 +89,9 @@ pub(super) fn encode(series: &SeriesList, from_prometheus: &[bool], mut on_pair:
     put_str(&mut codes, &shapes.codes);
     shapes.entries.iter().for_each(|shape| put_str(&mut codes, shape));
     let mut out = Vec::new();
-    put_str(&mut out, &pack(&text, Effort::Thorough));
-    out.extend(pack(&codes, Effort::Thorough));
-    out
+    put_str(&mut out, &pack(&text, Effort::Thorough)?);
+    out.extend(pack(&codes, Effort::Thorough)?);
+    Ok(out)
 }
 
 /// Follows a column's codes.
@@ -99,7 +104,7 @@ struct ColumnReader<'a> {
 
 impl<'a> ColumnReader<'a> {
     fn open(cursor: &mut Cursor<'a>) -> Result<Self, Damage> {
-        let entries = cursor.count("the size of a label dictionary", MAX_GROUP_SERIES)? as u64;
+        let entries = cursor.count("the size of a label dictionary", GROUP_SERIES.most)? as u64;
         Ok(Self { entries, codes: Cursor::new(cursor.str()?), used: 0, last: 0 })
     }
 
@@ -138,7 +143,7 @@ impl LabelBlock {
         let text = unpack(bytes.slice_ref(parts.str()?))?;
         let codes = unpack(bytes.slice_ref(parts.rest()))?;
         let mut cursor = Cursor::new(&codes);
-        let series = cursor.count("the count of series in a group", MAX_GROUP_SERIES)?;
+        let series = GROUP_SERIES.check(cursor.varint()?)?;
 
         let (mut ends, mut start) = (memchr::memchr_iter(0, &text), 0);
         let mut field = || {
@@ -146,8 +151,9 @@ impl LabelBlock {
             Ok(std::mem::replace(&mut start, end + 1) as u32..end as u32)
         };
         let (mut pairs, mut labels, mut columns) = (Vec::new(), Vec::new(), Vec::new());
-        for _ in 0..cursor.varint()? {
+        for _ in 0..LABEL_NAMES.check(cursor.varint()?)? {
             let (name, column, first) = (field()?, ColumnReader::open(&mut cursor)?, pairs.len());
+            GROUP_LABELS.check(first as u64 + column.entries)?;
             for _ in 0..column.entries {
                 pairs.push(Pair { name: name.clone(), value: field()? });
             }
@@ -156,24 +162,24 @@ impl LabelBlock {
         }
 
         let mut shape_codes = ColumnReader::open(&mut cursor)?;
-        let mut shapes = Vec::new();
+        let (mut shapes, mut shape_labels) = (Vec::new(), 0usize);
         for _ in 0..shape_codes.entries {
             let mut shape = Cursor::new(cursor.str()?);
-            let (from_prometheus, mut ids) = (shape.byte()? & 1 == 1, Vec::new());
+            let (from_prometheus, mut ids) = (shape.count("a shape's flag", 1)? == 1, Vec::new());
             while !shape.is_empty() {
-                ids.push(
-                    Some(shape.varint()? as usize)
-                        .filter(|&id| id < columns.len())
-                        .ok_or_else(|| shape.invalid("shape"))?,
-                );
+                shape_labels = GROUP_LABELS.check(shape_labels + 1)?;
+                let id = Some(shape.varint()? as usize).filter(|&id| id < columns.len());
+                ids.push(id.ok_or_else(|| shape.invalid("shape"))?);
             }
             shapes.push((from_prometheus, ids));
         }
 
-        let (mut cells, mut starts) = (Vec::with_capacity(codes.len()), Vec::with_capacity(series + 1));
+        let mut cells = Vec::with_capacity(codes.len().min(GROUP_LABELS.most));
+        let mut starts = Vec::with_capacity(series + 1);
         let mut from_prometheus = Vec::with_capacity(series);
         for _ in 0..series {
             let (flag, ids) = &shapes[shape_codes.next()? as usize];
+            GROUP_LABELS.check(cells.len() + ids.len())?;
             starts.push(cells.len() as u32);
             from_prometheus.push(*flag);
             for &id in ids {
@@ -191,7 +197,15 @@ impl LabelBlock {
 
     /// Roughly the memory that it takes.
     pub(super) fn size(&self) -> usize {
-        self.text.len() + self.pairs.len() * size_of::<Pair>() + (self.cells.len() + self.starts.len()) * 4
+        self.text.len()
+            + size_of_val(&*self.pairs)
+            + size_of_val(&*self.labels)
+            + (self.cells.len() + self.starts.len()) * 4
+    }
+
+    /// Each distinct name and value.
+    pub(super) fn pairs(&self) -> impl Iterator<Item = (Cow<'_, [u8]>, Cow<'_, [u8]>)> {
+        self.pairs.iter().map(|pair| (unescape(self.field(&pair.name)), unescape(self.field(&pair.value))))
     }
 
     pub(super) fn is_from_prometheus(&self, series: usize) -> bool {
@@ -216,11 +230,7 @@ impl LabelBlock {
                 Field::within(&self.text, range.start as usize, (range.end - range.start) as usize)
             };
             fields.extend(pairs.map(|pair| [field(&pair.name), field(&pair.value)]));
-            let found = fields.as_flattened().iter().map(|field| field.bytes().len()).sum::<usize>();
-            if found > MAX_LABEL_BYTES {
-                let what = "the size of a series' labels";
-                return Err(Fault::Limit { what, found: found as u64, limit: MAX_LABEL_BYTES as u64 }.at(0));
-            }
+            SERIES_LABELS.check(fields.as_flattened().iter().map(|field| field.bytes().len()).sum::<usize>())?;
             list.push_fields(&fields);
         }
         Ok(())

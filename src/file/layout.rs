@@ -1,4 +1,4 @@
-//! The fixed-size records of the format, and its limits. All of them are little-endian and unaligned.
+//! The fixed-size records of the format. All of them are little-endian and unaligned.
 
 use std::ops::Range;
 
@@ -14,15 +14,6 @@ use crate::storage::Blob;
 /// Opens and closes every archive.
 pub(super) const MAGIC: [u8; 4] = *b"SVPK";
 pub(super) const VERSION: u32 = 1;
-
-pub(super) const MAX_GROUP_SERIES: usize = 1 << 14;
-pub(super) const MAX_PAGE_CHUNKS: usize = 1 << 16;
-/// How many references may lie between a chunk and one that stands alone.
-pub(super) const MAX_REFERENCE_DEPTH: u8 = 32;
-/// The most bytes in any one part, once decompressed.
-pub(super) const MAX_PART_BYTES: usize = 1 << 28;
-/// The most bytes in one text value.
-pub(super) const MAX_TEXT_BYTES: usize = 1 << 24;
 
 macro_rules! records {
     ($($(#[$doc:meta])* struct $name:ident { $($(#[$field_doc:meta])* $field:ident: $kind:ty,)* })*) => {$(
@@ -54,7 +45,7 @@ records! {
         crc: U32,
     }
 
-    /// First and last timestamps, both included.
+    /// A range with both ends included.
     struct SpanRecord {
         min: I64,
         max: I64,
@@ -83,6 +74,8 @@ records! {
         payload_len: U32,
         payload_crc: U32,
         span: SpanRecord,
+        /// The least and greatest order key of a `value` that is no stale marker.
+        values: SpanRecord,
         /// Positions in the group, both included.
         first_series: U16,
         last_series: U16,
@@ -97,7 +90,7 @@ records! {
 pub(super) const SIGNATURE: Signature = Signature { version: U32::new(VERSION), magic: MAGIC };
 
 impl Extent {
-    /// Describes `bytes`, at most [`MAX_PART_BYTES`] and a header, as written at `offset`.
+    /// Describes `bytes`, one part and its header, as written at `offset`.
     pub(super) fn of(offset: u64, bytes: &[u8]) -> Self {
         Self { offset: offset.into(), len: (bytes.len() as u32).into(), crc: crc(bytes).into() }
     }

@@ -15,6 +15,7 @@ mod limits;
 pub(crate) mod log;
 mod packed;
 mod read;
+mod statistics;
 mod write;
 
 pub(crate) use read::{Archive, Caches};

@@ -5,10 +5,11 @@ use std::cell::RefCell;
 use bytes::Bytes;
 use zstd::zstd_safe::{CCtx, DCtx};
 
-use super::layout::{Extent, MAX_PART_BYTES};
+use super::layout::Extent;
+use super::limits::PART_BYTES;
 use crate::bits::{Cursor, put_varint};
 use crate::storage::Blob;
-use crate::{Damage, Error, Result};
+use crate::{Damage, Error, Fault, Result};
 
 thread_local! {
     static COMPRESSOR: RefCell<CCtx<'static>> = RefCell::new(CCtx::create());
@@ -26,7 +27,8 @@ pub(super) enum Effort {
     Thorough,
 }
 
-pub(super) fn pack(bytes: &[u8], effort: Effort) -> Vec<u8> {
+pub(super) fn pack(bytes: &[u8], effort: Effort) -> Result<Vec<u8>> {
+    PART_BYTES.check_archive(bytes.len())?;
     let mut out = Vec::with_capacity(zstd::zstd_safe::compress_bound(bytes.len()) + 10);
     let (level, worthwhile) = match effort {
         Effort::None => (0, 0),
@@ -39,22 +41,23 @@ pub(super) fn pack(bytes: &[u8], effort: Effort) -> Vec<u8> {
         frame.set_position(frame.get_ref().len() as u64);
         let outcome = COMPRESSOR.with_borrow_mut(|context| context.compress(&mut frame, bytes, level));
         if outcome.is_ok() && out.len() < worthwhile {
-            return out;
+            return Ok(out);
         }
         out.clear();
     }
     out.push(0);
     out.extend_from_slice(bytes);
-    out
+    Ok(out)
 }
 
 pub(super) fn unpack(packed: Bytes) -> Result<Bytes, Damage> {
     let mut cursor = Cursor::new(&packed);
-    let len = cursor.count("the size of a compressed part", MAX_PART_BYTES)?;
+    let len = PART_BYTES.check(cursor.varint()?)?;
     if len == 0 {
-        return Ok(packed.slice(cursor.position()..));
+        return PART_BYTES.check(cursor.rest().len()).map(|_| packed.slice(cursor.position()..));
     }
-    let mut bytes = Vec::with_capacity(len);
+    let mut bytes = Vec::new();
+    bytes.try_reserve_exact(len).map_err(|_| Fault::Memory(len as u64).at(0))?;
     match DECOMPRESSOR.with_borrow_mut(|context| context.decompress(&mut bytes, cursor.rest())) {
         Ok(written) if written == len => Ok(bytes.into()),
         _ => Err(cursor.invalid("zstd frame")),

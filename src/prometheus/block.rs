@@ -121,7 +121,7 @@ impl Source for Block {
         Ok(vec![("block index", self.index_blob.size()), ("block chunks", chunks)])
     }
 
-    fn verify(&self) -> Result<()> {
+    fn verify(self: Arc<Self>) -> Result<()> {
         let index = self.index()?;
         let check_lists =
             |name| index.postings(name)?.iter().try_for_each(|posting| index.series_ids(posting.list).map(drop));

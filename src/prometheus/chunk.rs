@@ -12,6 +12,8 @@ use crate::{Damage, Error, Fault, Result};
 
 pub(super) const XOR: u8 = 1;
 pub(super) const XOR2: u8 = 4;
+/// A decoded histogram takes about as much memory as this many floats.
+const HISTOGRAM_ROWS: u32 = 16;
 
 /// The histogram encodings: each one's byte, format and name.
 const HISTOGRAMS: [(u8, Format, &str); 4] = [
@@ -49,8 +51,12 @@ impl<'a> Encoded<'a> {
         }
     }
 
-    pub(super) fn holds_histograms(self) -> bool {
-        !matches!(self.encoding, XOR | XOR2)
+    /// The chunk that `store` reads at `address`, and is charged `bytes` for.
+    #[inline(always)]
+    pub(super) fn listed(self, store: Arc<dyn Store>, address: u64, span: Span, bytes: u32) -> Result<Chunk, Damage> {
+        let samples = self.sample_count()? as u32;
+        let load = samples * if matches!(self.encoding, XOR | XOR2) { 1 } else { HISTOGRAM_ROWS };
+        Ok(Chunk { store, address, span, clipped: false, samples, load, may_be_stale: true, constant: None, bytes })
     }
 
     pub(super) fn codec(self) -> &'static str {
@@ -77,7 +83,7 @@ impl<'a> Encoded<'a> {
         Ok(match self.encoding {
             XOR => Stored::Xor(self.data),
             XOR2 => Stored::Xor2(self.data),
-            _ => Stored::Decoded { may_be_stale: histogram::decode(self.format()?, self.data, rows, at)? },
+            _ => histogram::decode(self.format()?, self.data, rows, at).map(|()| Stored::Decoded)?,
         })
     }
 }
@@ -105,7 +111,7 @@ pub fn decode_chunk(encoding: u8, data: &[u8]) -> Result<Samples, Damage> {
     let dialect = match encoded.read(&mut RowsMut { times, words, extras }, 0)? {
         Stored::Xor(_) => Dialect::Prometheus,
         Stored::Xor2(_) => Dialect::Xor2,
-        Stored::Decoded { .. } => return Ok(samples),
+        Stored::Decoded => return Ok(samples),
     };
     let (mut decoder, mut times, mut values) = (BatchDecoder::new(dialect), Vec::new(), Vec::new());
     decoder.decode(&[data], &mut times, &mut values).map_err(|error| error.damage)?;
@@ -140,19 +146,14 @@ impl Loose {
     }
 
     pub(super) fn into_chunk(self, span: Span) -> Result<Chunk> {
-        let samples = self.encoded().sample_count().map_err(|damage| self.damaged(damage))? as u32;
-        let bytes = self.data.len() as u32;
-        Ok(Chunk { store: Arc::new(self), address: 0, span, clipped: false, samples, bytes, constant: None })
+        let this = Arc::new(self);
+        this.encoded().listed(this.clone(), 0, span, this.data.len() as u32).map_err(|damage| this.damaged(damage))
     }
 }
 
 impl Store for Loose {
     fn read(&self, _: &Chunk, rows: &mut RowsMut<'_>, at: usize, _: Wanted) -> Result<Stored<'_>> {
         self.encoded().read(rows, at).map_err(|damage| self.damaged(damage))
-    }
-
-    fn holds_histograms(&self, _: &Chunk) -> bool {
-        self.encoded().holds_histograms()
     }
 
     fn locate(&self, _: &Chunk, damage: Damage) -> Error {

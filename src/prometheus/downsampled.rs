@@ -143,7 +143,7 @@ impl Source for Uncovered {
         Ok(Vec::new())
     }
 
-    fn verify(&self) -> Result<()> {
+    fn verify(self: Arc<Self>) -> Result<()> {
         Ok(())
     }
 

@@ -122,7 +122,7 @@ impl Index {
         let mut body = checked(entry, len, "series entry")?;
         let mut label_bytes = 0;
         pairs.clear();
-        for _ in 0..body.varint()? {
+        for _ in 0..body.count("the count of a series' labels", MAX_LABEL_BYTES / 2)? {
             let (name, value) = (body.varint()?, body.varint()?);
             let pair = self.symbol(name).zip(self.symbol(value)).ok_or_else(|| body.invalid("symbol reference"))?;
             label_bytes += pair.0.bytes().len() + pair.1.bytes().len();

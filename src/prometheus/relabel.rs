@@ -124,8 +124,8 @@ impl Source for Relabeled {
         self.inner.parts()
     }
 
-    fn verify(&self) -> Result<()> {
-        self.inner.verify()
+    fn verify(self: Arc<Self>) -> Result<()> {
+        self.inner.clone().verify()
     }
 
     fn cursor(self: Arc<Self>, selection: &Selection) -> Result<Box<dyn SeriesCursor>> {

@@ -150,14 +150,13 @@ impl Segment {
     #[inline(always)]
     pub(super) fn chunk(self: &Arc<Self>, offset: u32, span: Span) -> Result<Chunk> {
         if let Ok(record) = Record::at(&self.bytes, offset.into())
-            && let Ok(samples) = record.chunk.sample_count()
             && self.aggregate.is_none()
+            && let bytes = (record.end() - u64::from(offset)) as u32
+            && let Ok(chunk) = record.chunk.listed(self.clone(), offset.into(), span, bytes)
         {
             // Records are mostly read in file order, and each header is a cache miss.
             crate::bulk::prefetch(&self.bytes, offset as usize + LOOKAHEAD..record.end() as usize + LOOKAHEAD);
-            let (store, bytes) = (self.clone(), (record.end() - u64::from(offset)) as u32);
-            let (address, samples) = (offset.into(), samples as u32);
-            return Ok(Chunk { store, address, span, clipped: false, samples, bytes, constant: None });
+            return Ok(chunk);
         }
         self.fetch_chunk(offset, span)
     }
@@ -178,10 +177,6 @@ impl Store for Segment {
         let record = Record::at(&self.bytes, chunk.address).and_then(|record| record.check().map(|()| record));
         let record = record.map_err(|damage| self.damaged(damage))?;
         record.chunk.read(rows, at).map_err(|damage| self.locate(chunk, damage))
-    }
-
-    fn holds_histograms(&self, chunk: &Chunk) -> bool {
-        Record::at(&self.bytes, chunk.address).is_ok_and(|record| record.chunk.holds_histograms())
     }
 
     fn locate(&self, chunk: &Chunk, damage: Damage) -> Error {

@@ -135,6 +135,14 @@ impl Dataset {
         self.0.merge
     }
 
+    /// Whether any two sources cover the same time, and so may have samples to merge.
+    pub(super) fn has_overlaps(&self) -> bool {
+        let mut spans: Vec<_> = self.members().iter().map(|member| member.scaled(member.source.info().span)).collect();
+        spans.retain(|span| !span.is_empty());
+        spans.sort_by_key(|span| span.min);
+        spans.windows(2).any(|pair| pair[0].overlaps(pair[1]))
+    }
+
     /// The sources, in the order found.
     pub fn sources(&self) -> impl ExactSizeIterator<Item = &Arc<dyn Source>> {
         self.members().iter().map(|member| &member.source)
@@ -178,7 +186,7 @@ impl Dataset {
     /// Checks every checksum and decodes every chunk. Calls `progress` with each further count of samples.
     pub fn verify(&self, mut progress: impl FnMut(u64)) -> Result<()> {
         for source in self.sources() {
-            source.verify()?;
+            source.clone().verify()?;
             let mut plan = Plan::new(Self::from_sources(vec![source.clone()], &OpenOptions::default())?);
             plan.keeps_stale = true;
             let count =

@@ -32,10 +32,9 @@ pub(super) fn decode_step(
 ) -> Result<()> {
     let plan = &*task.plan;
     let mut kept = segments.last().map_or(0, |last| last.rows.end);
-    let may_be_stale = read_chunks(task, parts.clone(), needs, rows, kept)?;
+    read_chunks(task, parts.clone(), needs, rows, kept)?;
     let (mut next, mut stale) = (kept, 0);
-    let first_chunk = task.chunk_range(parts.clone()).start;
-    let checks = |id: usize| may_be_stale[id - first_chunk] && !plan.keeps_stale;
+    let checks = |id: usize| task.chunks[id].may_be_stale && !plan.keeps_stale;
     for index in parts {
         let (part, first) = (task.parts[index], kept);
         let (mut ids, mut overlap) = (task.chunk_range(index..index + 1), Overlap::default());
@@ -79,17 +78,10 @@ pub(super) fn decode_step(
     Ok(())
 }
 
-/// Decodes each chunk whole, from row `at` on, and returns whether each may hold stale markers.
-fn read_chunks(
-    task: &Task,
-    parts: Range<usize>,
-    needs: Needs,
-    rows: &mut RowsMut<'_>,
-    mut at: usize,
-) -> Result<Vec<bool>> {
+/// Decodes each chunk whole, from row `at` on.
+fn read_chunks(task: &Task, parts: Range<usize>, needs: Needs, rows: &mut RowsMut<'_>, mut at: usize) -> Result<()> {
     let level = task.plan.level;
-    let mut may_be_stale = Vec::with_capacity(task.chunk_range(parts.clone()).len());
-    let (mut xor, mut xor2) = (Vec::with_capacity(may_be_stale.capacity()), Vec::new());
+    let (mut xor, mut xor2) = (Vec::with_capacity(task.chunk_range(parts.clone()).len()), Vec::new());
     for part in parts {
         let merges = task.parts[part].merges;
         for id in task.chunk_range(part..part + 1) {
@@ -97,16 +89,11 @@ fn read_chunks(
             let wanted =
                 Wanted { times: needs.times || merges || chunk.clipped, values: needs.values || merges, level };
             let job = |bytes| Job { id, bytes, first_row: at, samples: chunk.samples as usize };
-            let stored = chunk.store.read(chunk, rows, at, wanted)?;
-            match stored {
+            match chunk.store.read(chunk, rows, at, wanted)? {
                 Stored::Xor(bytes) => xor.push(job(bytes)),
                 Stored::Xor2(bytes) => xor2.push(job(bytes)),
-                Stored::Decoded { .. } => {}
+                Stored::Decoded => {}
             }
-            may_be_stale.push(match stored {
-                Stored::Decoded { may_be_stale } => may_be_stale,
-                _ => chunk.store.may_be_stale(chunk),
-            });
             at += chunk.samples as usize;
         }
     }
@@ -120,7 +107,7 @@ fn read_chunks(
             )?;
         }
     }
-    Ok(may_be_stale)
+    Ok(())
 }
 
 #[inline]

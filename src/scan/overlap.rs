@@ -51,7 +51,9 @@ pub(super) fn merge(
     let dataset = &task.plan.dataset;
     overlap.chunks.sort_by_key(|&(holder, ..)| holder);
     let mut origins = Vec::<(usize, Span)>::new();
-    let mut all = Vec::with_capacity(overlap.chunks.iter().map(|(.., range)| range.len()).sum());
+    let mut all = Vec::new();
+    all.try_reserve_exact(overlap.chunks.iter().map(|(.., range)| range.len()).sum())
+        .map_err(|error| Error::Memory(error.into()))?;
     for (holder, member, range) in overlap.chunks {
         let first_member = dataset.members()[member as usize].origin;
         let origin = origins.iter().position(|&(known, _)| known == first_member).unwrap_or_else(|| {

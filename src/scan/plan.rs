@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::pipeline::InOrder;
 use super::series_merge::SeriesMerge;
 use super::{Dataset, Task, Tasks};
-use crate::series::{Labels, Selector, SeriesList, Span};
+use crate::series::{Labels, Selector, SeriesList, Span, ValueRanges};
 use crate::{Result, SimdLevel, Time};
 
 /// Says of each series in a list whether to keep it.
@@ -35,6 +35,8 @@ pub struct Plan {
     pub split: Split,
     /// Only samples in this range are read.
     pub time_range: Range<Time>,
+    /// Says that the caller will drop every sample with another `value`, so the scan may skip some of those.
+    pub value_hint: Option<ValueRanges>,
     /// Whether stale markers come out like other samples.
     pub keeps_stale: bool,
     /// The instructions to decode with.
@@ -44,8 +46,8 @@ pub struct Plan {
 impl Plan {
     /// Reads everything but stale markers.
     pub fn new(dataset: Dataset) -> Self {
-        let (selectors, filter, split, level) = Default::default();
-        Self { dataset, selectors, filter, split, time_range: Time::MIN..Time::MAX, keeps_stale: false, level }
+        let (selectors, filter, split, value_hint, keeps_stale, level) = Default::default();
+        Self { dataset, selectors, filter, split, time_range: Time::MIN..Time::MAX, value_hint, keeps_stale, level }
     }
 
     /// The time range, in the dataset's unit.
@@ -55,15 +57,13 @@ impl Plan {
 
     /// Whether it reads every series at every time.
     pub fn is_whole(&self) -> bool {
-        self.selectors.is_empty() && self.filter.is_none() && self.split == Split::default() && self.span() == Span::ALL
+        let has_every_series = self.selectors.is_empty() && self.filter.is_none() && self.split == Split::default();
+        has_every_series && self.span() == Span::ALL && self.value_hint.is_none()
     }
 
     /// The rows that it gives, where the indexes alone tell: for all of some archives that do not overlap in time.
     pub fn exact_samples(&self) -> Option<u64> {
-        let members = self.dataset.members();
-        let mut spans: Vec<_> = members.iter().map(|member| member.scaled(member.source.info().span)).collect();
-        spans.sort_by_key(|span| span.min);
-        if !self.is_whole() || spans.windows(2).any(|pair| pair[0].overlaps(pair[1])) {
+        if !self.is_whole() || self.dataset.has_overlaps() {
             return None;
         }
         self.dataset.sources().try_fold(0u64, |total, source| {

@@ -12,8 +12,6 @@ use crate::series::{Chunk, Span};
 /// Bounds a task's labels and dictionaries where series are short.
 const TASK_SERIES: usize = 4096;
 const TASK_LABEL_BYTES: usize = 256 << 10;
-/// A decoded histogram takes about as much memory as this many floats.
-const HISTOGRAM_ROWS: usize = 16;
 
 /// A plan's tasks, in series order. It ends after an error.
 pub struct Tasks {
@@ -23,8 +21,6 @@ pub struct Tasks {
     /// The current series' chunks that no task has yet, by rising start.
     waiting: VecDeque<(Chunk, Placed)>,
     from_prometheus: bool,
-    /// How many rows each of its samples counts as.
-    weight: usize,
     /// Whether an earlier task has some of the current series.
     is_continued: bool,
     /// How many of the waiting chunks are known to need no merging, or are the rest of an overlap.
@@ -43,7 +39,6 @@ impl Tasks {
             plan: Arc::new(plan),
             waiting: VecDeque::new(),
             from_prometheus: false,
-            weight: 1,
             is_continued: false,
             apart: 0,
             overlapping: 0,
@@ -73,7 +68,7 @@ impl Tasks {
     /// Lists the current series' chunks straight into the task. If they overlap or do not fit, they move on to wait.
     fn add_series(&mut self, task: &mut Task) -> Result<()> {
         let (first, members) = (task.chunks.len(), self.plan.dataset.members());
-        let (mut holder, mut rows, mut reach, mut is_simple) = (0, 0, None, true);
+        let (mut holder, mut load, mut reach, mut is_simple) = (0, 0, None, true);
         self.from_prometheus = self.merge.chunks(&mut task.chunks, |member, chunks| {
             let (source, before) = (&members[member], reach);
             let in_order = source.source.info().chunks_in_order;
@@ -84,18 +79,16 @@ impl Tasks {
                 }
                 is_simple &= !chunk.span.is_empty() && if in_order { before } else { reach } < Some(chunk.span.min);
                 reach = reach.max(Some(chunk.span.max));
-                rows += chunk.samples as usize;
+                load += chunk.load as usize;
             }
             task.places.resize(task.places.len() + chunks.len(), Placed { member: member as u32, holder });
             holder += 1;
         })?;
         self.is_continued = false;
-        let is_heavy = task.chunks[first..].last().is_some_and(|chunk| chunk.store.holds_histograms(chunk));
-        self.weight = if is_heavy { HISTOGRAM_ROWS } else { 1 };
-        if is_simple && rows * self.weight <= STEP_ROWS && task.has_room(rows * self.weight) {
+        if is_simple && load <= STEP_ROWS && task.has_room(load) {
             if task.chunks.len() > first {
                 self.enter_series(task);
-                task.push_part(task.chunks.len(), rows, self.weight, false);
+                task.push_part(first, false);
             }
             return Ok(());
         }
@@ -104,7 +97,7 @@ impl Tasks {
             task.chunks.drain(first..).zip(task.places.drain(first..)).filter(|(chunk, _)| !chunk.span.is_empty()),
         );
         self.waiting.make_contiguous().sort_by_key(|(chunk, _)| chunk.span.min);
-        if task.has_room(rows * self.weight) {
+        if task.has_room(load) {
             self.take_waiting(task);
         }
         Ok(())
@@ -128,12 +121,7 @@ impl Tasks {
                 task.chunks.push(chunk);
                 task.places.push(place);
             }
-            task.push_part(
-                task.chunks.len(),
-                task.chunks[first..].iter().map(|chunk| chunk.samples as usize).sum(),
-                self.weight,
-                merges,
-            );
+            task.push_part(first, merges);
             if merges {
                 self.overlapping -= len;
                 self.end_window(task, first);
@@ -143,15 +131,15 @@ impl Tasks {
 
     /// How many waiting chunks make the task's next part, and whether they need merging.
     fn next_part(&mut self, task: &Task) -> Option<(usize, bool)> {
-        let (mut len, mut rows) = (0, 0);
+        let (mut len, mut load) = (0, 0);
         while let Some((next, _)) = self.waiting.get(len)
-            && rows * self.weight < STEP_ROWS
+            && load < STEP_ROWS
         {
-            rows += next.samples as usize;
+            load += next.load as usize;
             if self.apart + self.overlapping == 0 {
                 self.find_overlap(len);
             }
-            if self.apart == 0 || !task.has_room(rows * self.weight) {
+            if self.apart == 0 || !task.has_room(load) {
                 break;
             }
             self.apart -= 1;
@@ -184,16 +172,16 @@ impl Tasks {
 
     /// How many chunks make the next stretch of time in an overlap, if they fit.
     fn next_window(&self, task: &Task) -> Option<usize> {
-        let (mut rows, mut len) = (0, 0);
+        let (mut load, mut len) = (0, 0);
         for (chunk, _) in self.waiting.range(..self.overlapping) {
             // Going well past the chunks that open the window keeps the share read twice small.
-            if rows * self.weight >= TASK_ROWS / 2 && chunk.span.min > self.waiting[len / 2].0.span.min {
+            if load >= TASK_ROWS / 2 && chunk.span.min > self.waiting[len / 2].0.span.min {
                 break;
             }
-            rows += chunk.samples as usize;
+            load += chunk.load as usize;
             len += 1;
         }
-        task.has_room(rows * self.weight).then_some(len)
+        task.has_room(load).then_some(len)
     }
 
     /// Ends the window of the task's chunks from `first` on where the next starts. A chunk that runs on is read again then.

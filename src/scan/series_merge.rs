@@ -56,6 +56,8 @@ impl SeriesMerge {
     pub(super) fn new(plan: &Plan) -> Result<Self> {
         let everything = [Selector::default()];
         let selectors: Arc<[_]> = if plan.selectors.is_empty() { &everything[..] } else { &plan.selectors }.into();
+        // A skipped sample could have outranked another source's, and files leave stale markers out of their ranges.
+        let values = plan.value_hint.clone().filter(|_| !plan.keeps_stale && !plan.dataset.has_overlaps());
         let open = |member: &Member| {
             let info = member.source.info();
             let span = Span::of(&plan.time_range, info.unit);
@@ -67,6 +69,7 @@ impl SeriesMerge {
                 span,
                 start: plan.split.start.clone(),
                 end: plan.split.end.clone(),
+                values: values.clone(),
             };
             let mut input = Input {
                 member: 0,

@@ -68,7 +68,7 @@ pub struct Task {
     pub(super) chunks: Vec<Chunk>,
     /// One for each chunk.
     pub(super) places: Vec<Placed>,
-    /// Its rows, with histograms counting for more.
+    /// The sum of its chunks' loads.
     load: usize,
     pub(super) rows: usize,
 }
@@ -80,15 +80,19 @@ impl Task {
         Self { plan, series, from_prometheus, continues: false, parts, chunks, places, rows: 0, load: 0 }
     }
 
-    pub(super) fn has_room(&self, rows: usize) -> bool {
-        self.parts.is_empty() || self.load + rows <= TASK_ROWS
+    pub(super) fn has_room(&self, load: usize) -> bool {
+        self.parts.is_empty() || self.load + load <= TASK_ROWS
     }
 
-    /// Makes the last series' chunks up to `end`, which hold `rows`, a part.
-    pub(super) fn push_part(&mut self, end: usize, rows: usize, weight: usize, merges: bool) {
-        self.parts.push(Part { series: self.series.len() - 1, end, merges, rows });
+    /// Makes the chunks from `first` on, which are the last series', a part.
+    pub(super) fn push_part(&mut self, first: usize, merges: bool) {
+        let mut rows = 0;
+        for chunk in &self.chunks[first..] {
+            rows += chunk.samples as usize;
+            self.load += chunk.load as usize;
+        }
+        self.parts.push(Part { series: self.series.len() - 1, end: self.chunks.len(), merges, rows });
         self.rows += rows;
-        self.load += rows * weight;
     }
 
     /// The series, in order. Some may turn out to have no samples in the time range.
@@ -137,50 +141,49 @@ impl Task {
     ///
     /// The runs are still in the CPU's cache, so this is the fastest way to aggregate.
     pub fn for_each_run(&self, needs: Needs, mut visit: impl FnMut(usize, Run<'_>)) -> Result<()> {
-        let mut buffer = RowBuffer::for_steps(self.rows)?;
-        let (times, words, _) = buffer.columns_mut();
-        let mut segments = Vec::new();
-        for parts in self.steps() {
-            let mut extras = Extras::default();
-            decode_step(self, parts, needs, &mut RowsMut { times, words, extras: &mut extras }, &mut segments)?;
-            for Segment { series, rows } in segments.drain(..) {
-                extras.runs(times, words, rows).for_each(|run| visit(series, run));
-            }
-        }
-        Ok(())
+        self.decode_groups(self.steps().map(|parts| (parts, None)), needs, |series, _, run| visit(series, run))
     }
 
     /// As [`for_each_run`](Self::for_each_run), but chunks known to be constant are not expanded.
     pub fn for_each_stretch(&self, needs: Needs, mut visit: impl FnMut(usize, Stretch<'_>)) -> Result<()> {
+        let groups = self.steps().flat_map(|mut step| {
+            std::iter::from_fn(move || {
+                let first = step.next()?;
+                let value = self.constant(first);
+                while value.is_none() && !step.is_empty() && self.constant(step.start).is_none() {
+                    step.start += 1;
+                }
+                Some((first..step.start, value))
+            })
+        });
+        self.decode_groups(groups, needs, |series, value, run| {
+            visit(series, value.map_or(Stretch::Run(run), |value| Stretch::Constant { value, times: run.times }));
+        })
+    }
+
+    /// The value of all samples in a part, if its chunks say that there is only one.
+    fn constant(&self, part: usize) -> Option<f64> {
+        let chunks = &self.chunks[self.chunk_range(part..part + 1)];
+        let value = chunks.first()?.constant.filter(|_| !self.parts[part].merges)?;
+        chunks.iter().all(|chunk| chunk.constant.map(f64::to_bits) == Some(value.to_bits())).then_some(value)
+    }
+
+    /// Decodes each range of parts over the one before. Where it comes with a constant, its words are left undecoded.
+    fn decode_groups(
+        &self,
+        groups: impl Iterator<Item = (Range<usize>, Option<f64>)>,
+        needs: Needs,
+        mut visit: impl FnMut(usize, Option<f64>, Run<'_>),
+    ) -> Result<()> {
         let mut buffer = RowBuffer::for_steps(self.rows)?;
         let (times, words, _) = buffer.columns_mut();
         let mut segments = Vec::new();
-        let constant = |part: usize| {
-            let chunks = &self.chunks[self.chunk_range(part..part + 1)];
-            let value = chunks.first()?.constant.filter(|_| !self.parts[part].merges)?;
-            chunks.iter().all(|chunk| chunk.constant.map(f64::to_bits) == Some(value.to_bits())).then_some(value)
-        };
-        for mut step in self.steps() {
-            while let Some(first) = step.next() {
-                let value = constant(first);
-                while value.is_none() && !step.is_empty() && constant(step.start).is_none() {
-                    step.start += 1;
-                }
-                let (mut extras, needs) =
-                    (Extras::default(), Needs { values: needs.values && value.is_none(), ..needs });
-                decode_step(
-                    self,
-                    first..step.start,
-                    needs,
-                    &mut RowsMut { times, words, extras: &mut extras },
-                    &mut segments,
-                )?;
-                for Segment { series, rows } in segments.drain(..) {
-                    match value {
-                        Some(value) => visit(series, Stretch::Constant { value, times: &times[rows] }),
-                        None => extras.runs(times, words, rows).for_each(|run| visit(series, Stretch::Run(run))),
-                    }
-                }
+        for (parts, constant) in groups {
+            let (mut extras, needs) =
+                (Extras::default(), Needs { values: needs.values && constant.is_none(), ..needs });
+            decode_step(self, parts, needs, &mut RowsMut { times, words, extras: &mut extras }, &mut segments)?;
+            for Segment { series, rows } in segments.drain(..) {
+                extras.runs(times, words, rows).for_each(|run| visit(series, constant, run));
             }
         }
         Ok(())

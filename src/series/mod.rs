@@ -4,6 +4,7 @@ mod histogram;
 mod labels;
 mod metadata;
 mod plain_text;
+mod ranks;
 mod render;
 mod samples;
 mod selector;
@@ -12,15 +13,15 @@ mod syntax;
 mod tally;
 mod time;
 
-pub use tally::{Omission, Tally};
-
 pub use histogram::{BoundedBucket, Bucket, Histogram, InvalidHistogram, Side};
 pub(crate) use labels::{Field, MAX_LABEL_BYTES, unescape};
 pub use labels::{Labels, LabelsRef, METRIC_NAME, SeriesList};
 pub use metadata::{MetricMetadata, MetricType};
 pub(crate) use plain_text::write_texts;
+pub use ranks::{ValueRanges, order_key};
 pub use render::label_text;
 pub use samples::{Extras, Kind, Kinds, RowsMut, Run, STALE_BITS, Samples, Value};
 pub use selector::{Matcher, Selector};
 pub use source::{Chunk, Found, Selection, SeriesCursor, Source, SourceInfo, Store, Stored, Wanted};
+pub use tally::{Omission, Tally};
 pub use time::{Span, Time, TimeUnit};

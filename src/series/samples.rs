@@ -28,6 +28,12 @@ impl Kind {
     /// Every kind, in the order of their ids in a file.
     pub const ALL: [Self; 6] = [Self::Float, Self::Int, Self::Uint, Self::Bool, Self::Text, Self::Histogram];
 
+    /// Whether its words are indexes into a side table, and not the values themselves.
+    #[inline]
+    pub(crate) fn has_table(self) -> bool {
+        matches!(self, Self::Text | Self::Histogram)
+    }
+
     /// What the `value` column shows for a word of this kind.
     #[inline]
     pub fn to_f64(self, word: u64) -> Option<f64> {
@@ -163,22 +169,26 @@ impl Extras {
         self.starts.truncate(len);
     }
 
-    /// Splits `rows` of the columns into runs of one kind each.
-    pub fn runs<'a>(
-        &'a self,
-        times: &'a [i64],
-        words: &'a [u64],
-        mut rows: Range<usize>,
-    ) -> impl Iterator<Item = Run<'a>> {
+    /// Splits `rows` into stretches of one kind each.
+    pub(crate) fn stretches(&self, mut rows: Range<usize>) -> impl Iterator<Item = (Kind, Range<usize>)> {
         std::iter::from_fn(move || {
             let kind = self.kind(rows.clone().next()?);
             let listed = self.kinds.get(rows.start..rows.end.min(self.kinds.len())).unwrap_or_default();
-            let same = listed.iter().position(|&other| other != kind);
+            let blocks = listed.as_chunks::<32>().0.iter();
+            let skipped =
+                32 * blocks.take_while(|block| block.iter().fold(true, |all, &it| all & (it == kind))).count();
+            let same = listed[skipped..].iter().position(|&other| other != kind).map(|more| skipped + more);
             let len = same.unwrap_or(if kind == Kind::Float { rows.len() } else { listed.len() });
-            let run = rows.start..rows.start + len;
-            rows.start = run.end;
+            rows.start += len;
+            Some((kind, rows.start - len..rows.start))
+        })
+    }
+
+    /// Splits `rows` of the columns into runs of one kind each.
+    pub fn runs<'a>(&'a self, times: &'a [i64], words: &'a [u64], rows: Range<usize>) -> impl Iterator<Item = Run<'a>> {
+        self.stretches(rows).map(move |(kind, run)| {
             let starts = self.starts.get(run.start..run.end.min(self.starts.len())).unwrap_or_default();
-            Some(Run { kind, times: &times[run.clone()], words: &words[run], starts, tables: self })
+            Run { kind, times: &times[run.clone()], words: &words[run], starts, tables: self }
         })
     }
 }
@@ -340,12 +350,15 @@ impl Samples {
 
     /// Adds a run.
     pub fn extend(&mut self, run: Run<'_>) {
-        if matches!(run.kind, Kind::Text | Kind::Histogram) {
-            return (0..run.len()).for_each(|index| self.push(run.times[index], run.value(index), run.start(index)));
-        }
         let first = self.len();
         bulk::extend(&mut self.times, run.times);
-        bulk::extend(&mut self.words, run.words);
+        match run.kind {
+            Kind::Text => copy_entries(run.words, &run.tables.texts, &mut self.words, &mut self.extras.texts),
+            Kind::Histogram => {
+                copy_entries(run.words, &run.tables.histograms, &mut self.words, &mut self.extras.histograms);
+            }
+            _ => bulk::extend(&mut self.words, run.words),
+        }
         self.extras.set_kind(first..first + run.len(), run.kind);
         if run.starts.iter().any(|&start| start != 0) {
             self.extras.starts_mut(first..first + run.starts.len()).copy_from_slice(run.starts);
@@ -356,4 +369,18 @@ impl Samples {
     pub fn runs(&self, rows: Range<usize>) -> impl Iterator<Item = Run<'_>> {
         self.extras.runs(&self.times, &self.words, rows)
     }
+}
+
+/// Adds the entries of `from` that `indexes` name to `to`, and their new indexes to `words`. Most repeats stay shared.
+fn copy_entries<T: Clone>(indexes: &[u64], from: &[T], words: &mut Vec<u64>, to: &mut Vec<T>) {
+    let mut copied = vec![(u64::MAX, 0); indexes.len().next_power_of_two().min(1024)];
+    let mask = copied.len() - 1;
+    words.extend(indexes.iter().map(|&index| {
+        let slot = &mut copied[index as usize & mask];
+        if slot.0 != index {
+            *slot = (index, to.len() as u64);
+            to.push(from[index as usize].clone());
+        }
+        slot.1
+    }));
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::{Kinds, Labels, LabelsRef, MetricMetadata, RowsMut, Selector, SeriesList, Span, TimeUnit};
+use super::{Kinds, Labels, LabelsRef, MetricMetadata, RowsMut, Selector, SeriesList, Span, TimeUnit, ValueRanges};
 use crate::{Damage, Error, Result, SimdLevel};
 
 /// An archive, a Prometheus block, or anything else that holds series.
@@ -33,7 +33,7 @@ pub trait Source: Send + Sync {
     fn parts(&self) -> Result<Vec<(&'static str, u64)>>;
 
     /// Checks whatever a full scan would not read.
-    fn verify(&self) -> Result<()>;
+    fn verify(self: Arc<Self>) -> Result<()>;
 
     /// Starts listing the series that `selection` keeps.
     fn cursor(self: Arc<Self>, selection: &Selection) -> Result<Box<dyn SeriesCursor>>;
@@ -69,6 +69,8 @@ pub struct Selection {
     pub start: Option<Labels>,
     /// No series from this one on is wanted. The scan enforces that too; a source may use it to stop early.
     pub end: Option<Labels>,
+    /// A source may skip chunks that have none of these values.
+    pub values: Option<ValueRanges>,
 }
 
 impl Selection {
@@ -130,6 +132,10 @@ pub struct Chunk {
     pub clipped: bool,
     /// Exactly how many samples decoding gives.
     pub samples: u32,
+    /// The memory that decoding takes, in rows of plain numbers. Texts and histograms count for more than one.
+    pub load: u32,
+    /// False if it is known to hold no stale marker.
+    pub may_be_stale: bool,
     /// The `value` of every sample, if the index says that they are all one number and not stale.
     pub constant: Option<f64>,
     /// Its share of the stored bytes.
@@ -160,16 +166,6 @@ pub trait Store: Send + Sync {
     /// A chunk with stale markers must fill its values even if they are not wanted.
     fn read(&self, chunk: &Chunk, rows: &mut RowsMut<'_>, at: usize, wanted: Wanted) -> Result<Stored<'_>>;
 
-    /// Whether the chunk holds histograms, which take so much more memory that a task gets fewer of them.
-    fn holds_histograms(&self, _chunk: &Chunk) -> bool {
-        false
-    }
-
-    /// False if a chunk that [`read`](Self::read) hands back is known to hold no stale marker.
-    fn may_be_stale(&self, _chunk: &Chunk) -> bool {
-        true
-    }
-
     /// Turns damage in the bytes that [`read`](Self::read) handed back into an error with file and offset.
     fn locate(&self, chunk: &Chunk, damage: Damage) -> Error;
 
@@ -181,10 +177,7 @@ pub trait Store: Send + Sync {
 #[derive(Debug, Clone, Copy)]
 pub enum Stored<'a> {
     /// The rows are filled in.
-    Decoded {
-        /// False if none of them is a stale marker.
-        may_be_stale: bool,
-    },
+    Decoded,
     /// A Prometheus XOR chunk.
     Xor(&'a [u8]),
     /// A Prometheus XOR2 chunk.

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use fastrand::Rng;
 use silverpack::scan::Inventory;
-use silverpack::series::{MetricMetadata, MetricType, Run, Samples, Value};
-use silverpack::{Codec, Dataset, Error, Fault, Labels, SimdLevel, WriteOptions, Writer};
+use silverpack::series::{MetricMetadata, MetricType, Run, Samples, Value, ValueRanges, order_key};
+use silverpack::{Codec, Dataset, Error, Fault, Labels, Plan, SimdLevel, WriteOptions, Writer};
 
-use crate::support::{EXAMPLE, in_memory, whole};
+use crate::support::{EXAMPLE, Sample, in_memory, read, whole};
 use crate::{bridge, generate, reference};
 
 /// Checks both readers against what was written, and returns the codecs used.
@@ -178,5 +178,34 @@ fn noise_costs_barely_more_than_its_bits_and_constants_almost_nothing() {
         let mut writer = Writer::new(Vec::new(), WriteOptions::default()).unwrap();
         writer.write("m".parse::<Labels>().unwrap().as_ref(), Run::of_floats(&times, &values)).unwrap();
         assert!(writer.finish().unwrap().len() as f64 <= most * times.len() as f64);
+    }
+}
+
+#[test]
+fn a_value_hint_skips_pages_but_never_a_wanted_sample() {
+    let above = |least: f64| Some(ValueRanges([(order_key(least.to_bits()), i64::MAX)].into()));
+    let rising = |scale: f64| {
+        let mut samples = Samples::default();
+        (0..600_000).for_each(|time| samples.push(time, Value::Float(time as f64 * scale), 0));
+        generate::write(&vec![("m".parse().unwrap(), samples)], WriteOptions::default())
+    };
+    let times = |plan: &Plan| -> Vec<_> { read(plan).unwrap()[0].1.iter().map(|sample| sample.time).collect() };
+    let mut plan = Plan::new(in_memory(&[&rising(1.0)]).unwrap());
+    plan.value_hint = above(590_000.0);
+    let found = times(&plan);
+    assert!(found.len() < 300_000 && found.ends_with(&Vec::from_iter(590_000..600_000)));
+    // Skipping would hide that these two disagree.
+    plan.dataset = in_memory(&[&rising(1.0), &rising(0.5)]).unwrap();
+    assert!(matches!(read(&plan), Err(Error::Conflict { .. })));
+
+    for seed in 0..60 {
+        let series = generate::series(&mut Rng::with_seed(seed), 2, 50);
+        let mut plan = Plan::new(in_memory(&[&generate::write(&series, WriteOptions::default())]).unwrap());
+        let is_wanted =
+            |sample: &Sample| sample.kind.to_f64(sample.word).is_some_and(|it| it.total_cmp(&500.0).is_ge());
+        let wanted = |plan: &Plan| read(plan).unwrap().into_iter().flat_map(|it| it.1).filter(is_wanted).count();
+        let expected = wanted(&plan);
+        plan.value_hint = above(500.0);
+        assert_eq!(wanted(&plan), expected);
     }
 }

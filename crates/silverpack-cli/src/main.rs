@@ -56,6 +56,7 @@ fn main() -> ExitCode {
 
 fn run(cli: Cli) -> Result<()> {
     SimdLevel::from_env()?;
+    silverpack_formats::input::hide_decoder_panics();
     if let Some(threads) = cli.threads {
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads.get());
         pool.build_global().map_err(std::io::Error::other)?;

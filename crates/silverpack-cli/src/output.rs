@@ -166,10 +166,6 @@ impl Output {
             Some(path) if path.exists() && !path.is_file() => {
                 write(&mut File::options().write(true).open(path).map_err(silverpack::Error::io(path))?)
             }
-            // The file behind a link is replaced, not the link.
-            Some(path) if path.is_symlink() => {
-                write_whole(&path.canonicalize().map_err(silverpack::Error::io(path))?, self.force, write).map(drop)
-            }
             Some(path) => write_whole(path, self.force, write).map(drop),
         }
     }

@@ -72,12 +72,14 @@ fn a_silent_stream_is_readable_and_survives_a_kill() {
 fn a_stream_is_sealed_by_age_and_keeps_what_came_before_a_fault() {
     let folder = tempdir().unwrap();
     let mut writer = start(&folder, &["append", "out", "--input-format", "prometheus", "--seal-age", "100ms"]);
-    send(&mut writer, "up 1 1740830400000\n");
+    send(&mut writer, "# HELP up Whether it answered.\nup 1 1740830400000\n");
     wait_until(|| archives(&folder) == 1);
     send(&mut writer, "up one 1740830401000\n");
     let printed = finish(writer, 1);
-    assert!(printed.contains("committed 1 samples") && printed.contains("line 2"), "{printed}");
+    assert!(printed.contains("committed 1 samples") && printed.contains("line 3"), "{printed}");
     assert_eq!(values(&folder), "1.0");
+    let dataset = silverpack::Dataset::open([folder.path().join("out")]).unwrap();
+    assert_eq!(dataset.metadata().unwrap()["up"].help, "Whether it answered.");
 }
 
 #[test]

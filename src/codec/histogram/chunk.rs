@@ -91,12 +91,12 @@ fn codes(is_float: bool) -> (Code, Code) {
     if is_float { (Code::Float, Code::Float) } else { (Code::Unsigned, Code::Signed) }
 }
 
-/// Decodes the chunk into `rows` from row `at` on. Returns whether it holds a stale marker.
-pub(crate) fn decode(format: Format, chunk: &[u8], rows: &mut RowsMut<'_>, at: usize) -> Result<bool, Damage> {
+/// Decodes the chunk into `rows` from row `at` on.
+pub(crate) fn decode(format: Format, chunk: &[u8], rows: &mut RowsMut<'_>, at: usize) -> Result<(), Damage> {
     let header: &[u8; HEADER_BYTES] = chunk.first_chunk().ok_or_else(|| Fault::Truncated.at(chunk.len()))?;
     let samples = format.sample_count(chunk);
     if samples == 0 {
-        return Ok(false);
+        return Ok(());
     }
     let reader = &mut BitReader::new(chunk, HEADER_BYTES * 8);
     let (mut shape, indexes) = layout::read(reader, format.is_float)?;
@@ -106,7 +106,7 @@ pub(crate) fn decode(format: Format, chunk: &[u8], rows: &mut RowsMut<'_>, at: u
     let [mut time, mut count, mut zero_count, mut sum] = [Field::default(); 4];
     let mut fields = indexes.0.each_ref().map(|side| vec![Field::default(); side.len()]);
     let mut starts = StartCode::new(if format.has_starts { header[2] } else { 0 });
-    let (mut has_stale, mut filled) = (false, Vec::new());
+    let mut filled = Vec::new();
     for (index, row) in (at..at + samples).enumerate() {
         let is_first = index == 0;
         rows.times[row] = time.read(reader, Code::Signed, is_first)? as i64;
@@ -129,7 +129,7 @@ pub(crate) fn decode(format: Format, chunk: &[u8], rows: &mut RowsMut<'_>, at: u
             }
         }
         if histogram.is_stale() {
-            (histogram, has_stale) = (Histogram::stale_marker(format.is_float), true);
+            histogram = Histogram::stale_marker(format.is_float);
         }
         rows.extras.set_start(row, starts.read(reader, index, rows.times[row - usize::from(!is_first)])?);
         reader.check()?;
@@ -137,7 +137,7 @@ pub(crate) fn decode(format: Format, chunk: &[u8], rows: &mut RowsMut<'_>, at: u
         rows.extras.histograms.push(histogram);
     }
     rows.extras.set_kind(at..at + samples, Kind::Histogram);
-    Ok(has_stale)
+    Ok(())
 }
 
 /// Whether `next` may follow `last` in one chunk. Prometheus takes it that no counter is reset inside a chunk.

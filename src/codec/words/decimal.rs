@@ -9,7 +9,7 @@ use super::Form;
 use crate::bits::{Cursor, put_varint, unzigzag, zigzag};
 use crate::codec::{Scratch, ints};
 use crate::simd::vectorized;
-use crate::{Damage, SimdLevel};
+use crate::{Damage, SimdLevel, bulk};
 
 /// The powers of ten that a double holds exactly.
 const POWERS: [f64; 23] = [
@@ -74,6 +74,12 @@ impl Scaled {
 
     pub(super) fn is_exact(&self) -> bool {
         self.corrections.is_none()
+    }
+
+    /// How far apart the least and the greatest integer are.
+    pub(super) fn levels(&self, level: SimdLevel) -> u64 {
+        let (min, max) = bulk::extremes(level, &self.integers, |integer| integer as i64);
+        max.abs_diff(min)
     }
 
     pub(super) fn encode(&self, level: SimdLevel, out: &mut Vec<u8>) {

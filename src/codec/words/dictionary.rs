@@ -19,11 +19,13 @@ pub(super) struct Dictionary {
 }
 
 impl Dictionary {
-    /// Gives up unless words repeat enough to beat an encoding of `bytes_to_beat`.
-    pub(super) fn if_promising(words: &[u64], bytes_to_beat: usize) -> Option<Self> {
-        if bytes_to_beat < 24 || bytes_to_beat * 8 < words.len() * 2 || !repeats_often(words) {
+    /// Gives up unless words repeat enough to beat an encoding of `bytes_to_beat`, in which they span `levels` integers.
+    pub(super) fn if_promising(words: &[u64], bytes_to_beat: usize, levels: u64) -> Option<Self> {
+        if bytes_to_beat < 24 || bytes_to_beat * 8 < words.len() * 2 {
             return None;
         }
+        // Where most levels occur, indexes are much the same numbers again.
+        distinct_words(words).filter(|distinct| distinct * 4 < levels)?;
         // Open addressing, where a slot holds an index plus one. The secret multiplier only decides which slot.
         let (bits, multiplier) =
             ((2 * words.len()).next_power_of_two().ilog2(), RandomState::default().hash_one(0) | 1);
@@ -85,17 +87,18 @@ impl Dictionary {
     }
 }
 
-/// A quick look for words that come back after others. Among `4 * sqrt(n)` of `n` words with `d` distinct
-/// ones, about `8 * n / d` pairs are equal.
-fn repeats_often(words: &[u64]) -> bool {
+/// A guess at how many words are distinct, if a quick look finds that they come back after others.
+/// Among `m` picks of `d` distinct words, about `m * m / (2 * d)` pairs are equal.
+fn distinct_words(words: &[u64]) -> Option<u64> {
     let step = (words.len().isqrt() / 4).max(1);
-    let (mut seen, mut repeats, mut last) = ([0u64; 1024], 0, None);
+    let (mut seen, mut picks, mut repeats, mut last) = ([0u64; 1024], 0, 0, None);
     for &word in words.iter().step_by(step).filter(|&&word| last.replace(word) != Some(word)) {
         let hash = ((word ^ word >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 48) as usize;
         repeats += seen[hash / 64] >> (hash % 64) & 1;
         seen[hash / 64] |= 1 << (hash % 64);
+        picks += 1;
     }
-    repeats >= 6
+    (repeats >= 6).then(|| if repeats * 3 > picks { picks - repeats } else { picks * picks / (2 * repeats) })
 }
 
 /// A dictionary in one order.

@@ -20,8 +20,12 @@ pub(crate) fn count_changes(level: SimdLevel, words: &[u64]) -> usize {
 
 /// Appends `words`, at most [`MAX_VALUES`](crate::codec::MAX_VALUES) of them.
 pub(crate) fn encode(level: SimdLevel, meaning: Meaning, words: &[u64], out: &mut Vec<u8>) {
+    encode_counted(level, meaning, words, count_changes(level, words), out);
+}
+
+/// As [`encode`], given what [`count_changes`] says of the words.
+pub(crate) fn encode_counted(level: SimdLevel, meaning: Meaning, words: &[u64], changes: usize, out: &mut Vec<u8>) {
     let Some(&first) = words.first() else { return };
-    let changes = count_changes(level, words);
     if changes == 0 {
         out.push(Form::Constant as u8);
         return write_literal(first, out);
@@ -37,15 +41,16 @@ pub(crate) fn encode(level: SimdLevel, meaning: Meaning, words: &[u64], out: &mu
 /// Appends `words` in any form but runs.
 pub(super) fn encode_varying(level: SimdLevel, meaning: Meaning, words: &[u64], out: &mut Vec<u8>) {
     let mut best = Smallest::new(out);
-    let plain = best.offer(|out| encode_plain(level, meaning, words, out));
-    if let Some(dictionary) = dictionary::Dictionary::if_promising(words, plain) {
+    let mut levels = u64::MAX;
+    let plain = best.offer(|out| levels = encode_plain(level, meaning, words, out).unwrap_or(u64::MAX));
+    if let Some(dictionary) = dictionary::Dictionary::if_promising(words, plain, levels) {
         // Looking words up takes time at every scan, so a dictionary has to win clearly.
         best.offer_by(plain / 20, |out| dictionary.encode(level, meaning, out));
     }
 }
 
-/// Appends `words` in a form that holds no other.
-pub(super) fn encode_plain(level: SimdLevel, meaning: Meaning, words: &[u64], out: &mut Vec<u8>) {
+/// Appends `words` in a form that holds no other. If that is short decimals, returns how many integers they span.
+pub(super) fn encode_plain(level: SimdLevel, meaning: Meaning, words: &[u64], out: &mut Vec<u8>) -> Option<u64> {
     let mut best = Smallest::new(out);
     if meaning == Meaning::Floats
         && let Some(scaled) = decimal::Scaled::find(level, words)
@@ -53,7 +58,7 @@ pub(super) fn encode_plain(level: SimdLevel, meaning: Meaning, words: &[u64], ou
         let bytes = best.offer(|out| scaled.encode(level, out));
         // Bit patterns only beat exact decimals that have many digits.
         if scaled.is_exact() && bytes < 8 + 2 * words.len() {
-            return;
+            return Some(scaled.levels(level));
         }
     }
     let plan = Plan::new(level, words);
@@ -67,6 +72,7 @@ pub(super) fn encode_plain(level: SimdLevel, meaning: Meaning, words: &[u64], ou
     if meaning == Meaning::Floats && xor::estimate(words) < best.size() / 16 * 15 {
         best.offer(|out| xor::encode(words, out));
     }
+    None
 }
 
 /// Keeps the smallest of the encodings offered at the end of a buffer.

@@ -11,7 +11,7 @@ mod runs;
 mod xor;
 
 pub(crate) use decimal::{read_literal, write_literal};
-pub(crate) use encode::{Meaning, count_changes, encode};
+pub(crate) use encode::{Meaning, count_changes, encode, encode_counted};
 
 use super::ints;
 use crate::bits::Cursor;

@@ -154,8 +154,8 @@ impl Source for Part {
         self.log_bytes.map_or_else(|| self.archive.parts(), |bytes| Ok(vec![("append log", bytes)]))
     }
 
-    fn verify(&self) -> Result<()> {
-        self.archive.verify()
+    fn verify(self: Arc<Self>) -> Result<()> {
+        self.archive.clone().verify()
     }
 
     fn cursor(self: Arc<Self>, selection: &Selection) -> Result<Box<dyn SeriesCursor>> {

@@ -4,18 +4,16 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use zerocopy::IntoBytes;
-
 use super::Caches;
 use super::cursor::ArchiveCursor;
+use crate::Result;
 use crate::file::directory::Entry;
-use crate::file::footer::{Footer, parse_metadata, records};
+use crate::file::footer::{Footer, limited_records, parse_metadata};
 use crate::file::label_block::LabelBlock;
-use crate::file::label_index;
-use crate::file::layout::{Extent, GroupRecord, PageRecord, Records, SIGNATURE, Signature, Trailer};
+use crate::file::layout::{Extent, GroupRecord, PageRecord, Records, Signature, Trailer};
+use crate::file::{label_index, limits};
 use crate::series::{Kinds, MetricMetadata, Selection, SeriesCursor, Source, SourceInfo};
 use crate::storage::Blob;
-use crate::{Fault, Result};
 
 pub(crate) struct Archive {
     pub(super) blob: Arc<dyn Blob>,
@@ -23,7 +21,7 @@ pub(crate) struct Archive {
     pub(super) caches: Arc<Caches>,
     /// Tells this file's entries in the caches from any other's.
     pub(super) serial: u64,
-    footer_extent: Extent,
+    pub(super) footer_extent: Extent,
     info: SourceInfo,
 }
 
@@ -59,7 +57,7 @@ impl Archive {
     }
 
     pub(super) fn page_table(&self, group: &GroupRecord) -> Result<Records<PageRecord>> {
-        group.page_table.parse(&*self.blob, "page table", records)
+        group.page_table.parse(&*self.blob, "page table", |bytes| limited_records(bytes, limits::GROUP_PAGES))
     }
 
     /// Whether each group may hold series with this label, or `None` if the file is too small to have an index.
@@ -71,7 +69,7 @@ impl Archive {
     }
 
     /// Every checksummed part of the file.
-    fn extents(&self) -> Result<Vec<(&'static str, Extent)>> {
+    pub(super) fn extents(&self) -> Result<Vec<(&'static str, Extent)>> {
         let mut extents = Vec::new();
         for group in self.footer.groups.iter() {
             extents.extend([("labels", group.labels), ("page tables", group.page_table)]);
@@ -116,22 +114,8 @@ impl Source for Archive {
         Ok(self.extents()?.iter().map(|(part, extent)| (*part, extent.size())).chain([framing]).collect())
     }
 
-    /// Checks every part, and that together they cover the file.
-    fn verify(&self) -> Result<()> {
-        let mut end = size_of::<Signature>() as u64;
-        if self.blob.read(0, end)? != SIGNATURE.as_bytes() {
-            return Err(Fault::Magic("a .svp archive").in_file(self.blob.path(), 0));
-        }
-        let mut extents = self.extents()?;
-        extents.sort_by_key(|(_, extent)| extent.offset.get());
-        for (part, extent) in extents {
-            if extent.offset.get() != end {
-                return Err(Fault::Invalid("gap or overlap between parts").in_file(self.blob.path(), end));
-            }
-            extent.read(&*self.blob, part)?;
-            end = extent.range().end;
-        }
-        self.metadata().map(drop)
+    fn verify(self: Arc<Self>) -> Result<()> {
+        super::verify::archive(&self)
     }
 
     fn cursor(self: Arc<Self>, selection: &Selection) -> Result<Box<dyn SeriesCursor>> {

@@ -1,16 +1,15 @@
 //! Walks an archive's selected series, opening only the groups and pages that can hold them.
 
 mod announce;
+mod pages;
 
 use std::collections::VecDeque;
-use std::ops::Range;
 use std::sync::Arc;
 
+use self::pages::GroupPages;
 use super::Archive;
-use super::page::Page;
 use crate::Result;
 use crate::file::label_block::LabelBlock;
-use crate::file::layout::{PageRecord, Records};
 use crate::series::{Chunk, Found, Labels, Matcher, Selection, Selector, SeriesCursor, SeriesList, Span};
 
 const SERIES_AT_A_TIME: usize = 16;
@@ -71,7 +70,7 @@ impl ArchiveCursor {
             selected.truncate(end + 1);
         }
         if done < selected.len() && archive.blob.resident().is_none() {
-            let page_bytes = announce::pages(archive, record, &selected[done..], self.selection.span)?;
+            let page_bytes = announce::pages(archive, record, &selected[done..], &self.selection)?;
             if !announce::all_timelines(archive, page_bytes) {
                 self.unannounced.push_back((group, selected[done..].to_vec()));
             }
@@ -140,7 +139,7 @@ impl SeriesCursor for ArchiveCursor {
             }
         };
         let first = chunks.len();
-        pages.push_chunks(&self.archive, series, self.selection.span, chunks)?;
+        pages.push_chunks(&self.archive, series, &self.selection, chunks)?;
         tighten(&mut chunks[first..]);
         Ok(from_prometheus)
     }
@@ -156,64 +155,5 @@ fn tighten(chunks: &mut [Chunk]) {
     for chunk in chunks.iter_mut().rev() {
         bound.max = bound.max.min(chunk.span.max);
         chunk.span.max = bound.max;
-    }
-}
-
-/// A group's pages, of which those around the latest series stay open.
-struct GroupPages {
-    group: usize,
-    table: Records<PageRecord>,
-    /// For each page, the greatest series in it or any before, and the least in it or any after. Both rise.
-    reach: Vec<(usize, usize)>,
-    open: Vec<Option<Arc<Page>>>,
-    current: Range<usize>,
-    /// The series whose timelines are announced whenever pages open.
-    unannounced: Vec<u32>,
-}
-
-impl GroupPages {
-    fn new(group: usize, table: Records<PageRecord>, unannounced: Vec<u32>) -> Self {
-        let mut reach: Vec<_> = table.iter().map(|page| (*page.series().end(), *page.series().start())).collect();
-        for index in 1..reach.len() {
-            let mirror = reach.len() - 1 - index;
-            reach[index].0 = reach[index].0.max(reach[index - 1].0);
-            reach[mirror].1 = reach[mirror].1.min(reach[mirror + 1].1);
-        }
-        Self { group, open: vec![None; table.len()], table, reach, current: 0..0, unannounced }
-    }
-
-    fn push_chunks(
-        &mut self,
-        archive: &Arc<Archive>,
-        series: usize,
-        span: Span,
-        chunks: &mut Vec<Chunk>,
-    ) -> Result<()> {
-        let near =
-            self.reach.partition_point(|reach| reach.0 < series)..self.reach.partition_point(|reach| reach.1 <= series);
-        if near != self.current {
-            for index in std::mem::replace(&mut self.current, near.clone()).filter(|index| !near.contains(index)) {
-                self.open[index] = None;
-            }
-        }
-        let table = &*self.table;
-        let is_wanted =
-            |&index: &usize| table[index].series().contains(&series) && table[index].span.get().overlaps(span);
-        let mut timelines = Vec::new();
-        for index in near.filter(is_wanted) {
-            let page = match &mut self.open[index] {
-                Some(page) => page,
-                closed => {
-                    let page = closed.insert(Page::open(archive, table[index])?);
-                    announce::push_timelines(archive, page, &self.unannounced, &mut timelines);
-                    page
-                }
-            };
-            page.push_chunks(series, chunks);
-        }
-        if !timelines.is_empty() {
-            archive.blob.prefetch(&timelines);
-        }
-        Ok(())
     }
 }

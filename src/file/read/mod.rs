@@ -5,6 +5,7 @@ mod cache;
 mod cursor;
 mod page;
 mod timelines;
+mod verify;
 
 pub(crate) use archive::Archive;
 pub(crate) use cache::Caches;

@@ -11,8 +11,12 @@ use crate::bits::Cursor;
 use crate::codec::{Scratch, histogram, text, words};
 use crate::file::directory::{Coding, Directory, Entry};
 use crate::file::layout::PageRecord;
-use crate::series::{Chunk, Kind, RowsMut, Span, Store, Stored, Wanted};
+use crate::file::limits::expansion;
+use crate::series::{Chunk, Kind, RowsMut, Store, Stored, Wanted};
 use crate::{Damage, Error, Fault, Result, SimdLevel, bulk};
+
+/// The decoded bytes of texts and histograms that weigh as much as a row: a task holds about 13 MB of them.
+const BYTES_A_ROW: u32 = 128;
 
 pub(super) struct Page {
     archive: Arc<Archive>,
@@ -20,6 +24,8 @@ pub(super) struct Page {
     pub(super) directory: Directory,
     /// For each chunk, the last that refers to it, or 0.
     last_users: Vec<u16>,
+    /// The parts are compressed whole, so a chunk is charged this for each byte of its payload, and this for its entry.
+    shares: (f32, f32),
     /// Read and checked by the first thread that decodes from it.
     payload: OnceLock<Bytes>,
 }
@@ -36,40 +42,45 @@ impl Page {
                 last_users[base] = position as u16;
             }
         }
-        Ok(Arc::new(Self { archive: archive.clone(), record, directory, last_users, payload: OnceLock::new() }))
+        let Some(last) = directory.entries.last() else {
+            return Err(record.directory.locate(&*archive.blob, Fault::Invalid("page without chunks").at(0)));
+        };
+        let shares = (
+            record.payload_len.get() as f32 / last.payload.end.max(1) as f32,
+            record.directory.len.get() as f32 / directory.entries.len() as f32,
+        );
+        Ok(Arc::new(Self { archive: archive.clone(), record, directory, last_users, shares, payload: OnceLock::new() }))
     }
 
-    /// Adds the chunks of the group's series at position `series`.
-    pub(super) fn push_chunks(self: &Arc<Self>, series: usize, chunks: &mut Vec<Chunk>) {
+    /// The chunks of the group's series at position `series`.
+    pub(super) fn chunks_of(self: &Arc<Self>, series: usize) -> impl Iterator<Item = Chunk> {
         let entries = &self.directory.entries;
         let first = entries.partition_point(|entry| (entry.series as usize) < series);
-        // The parts are compressed whole, so each chunk is charged its share of them.
-        let unpacked = entries.last().map_or(0, |last| last.payload.end).max(1);
-        let payload_share = self.record.payload_len.get() as f32 / unpacked as f32;
-        let directory_share = self.record.directory.len.get() as f32 / entries.len() as f32;
-        for (position, entry) in
-            entries.iter().enumerate().skip(first).take_while(|(_, entry)| entry.series as usize == series)
-        {
-            chunks.push(Chunk {
-                store: self.clone(),
-                address: position as u64,
-                span: self.span(),
-                clipped: false,
-                samples: entry.samples,
-                constant: match entry.coding {
-                    Coding::Constant(word) if !entry.has_stale => entry.kind.to_f64(word),
-                    _ => None,
-                },
-                bytes: (entry.payload.len() as f32 * payload_share + directory_share + 0.5) as u32,
-            });
+        let positions = (first..entries.len()).take_while(move |&position| entries[position].series as usize == series);
+        positions.map(|position| self.chunk(position))
+    }
+
+    #[inline]
+    pub(super) fn chunk(self: &Arc<Self>, position: usize) -> Chunk {
+        let entry = &self.directory.entries[position];
+        let table_bytes = if entry.holds_numbers() { 0 } else { entry.expansion.max(entry.payload.len() as u32) };
+        Chunk {
+            store: self.clone(),
+            address: position as u64,
+            span: self.record.span.get(),
+            clipped: false,
+            samples: entry.samples,
+            load: entry.samples * (1 + u32::from(entry.kind == Kind::Histogram)) + table_bytes / BYTES_A_ROW,
+            may_be_stale: entry.has_stale,
+            constant: match entry.coding {
+                Coding::Constant(word) if !entry.has_stale => entry.kind.to_f64(word),
+                _ => None,
+            },
+            bytes: (entry.payload.len() as f32 * self.shares.0 + self.shares.1 + 0.5) as u32,
         }
     }
 
-    fn span(&self) -> Span {
-        self.record.span.get()
-    }
-
-    pub(super) fn payload(&self) -> Result<&[u8]> {
+    fn payload(&self) -> Result<&[u8]> {
         if let Some(payload) = self.payload.get() {
             return Ok(payload);
         }
@@ -151,6 +162,12 @@ impl Store for Page {
                 _ => self.decode_words(wanted.level, position, out).map(|behind| cursor = behind).map(Ok)?,
             }
             .map_err(|damage| self.damaged(damage))?;
+            if !entry.holds_numbers()
+                && out.iter().map(|&word| expansion(extras.value(entry.kind, word))).sum::<usize>()
+                    != entry.expansion as usize
+            {
+                return Err(self.damaged(Fault::Invalid("decoded size of a chunk").at(0)));
+            }
             if self.last_users[position] != 0 {
                 let mut words = Scratch::new(out.len());
                 bulk::copy(wanted.level, out, &mut words);
@@ -162,15 +179,7 @@ impl Store for Page {
                 words::decode(wanted.level, &mut cursor, starts).map_err(|damage| self.damaged(damage))?;
             }
         }
-        Ok(Stored::Decoded { may_be_stale: entry.has_stale })
-    }
-
-    fn holds_histograms(&self, chunk: &Chunk) -> bool {
-        self.directory.entries[chunk.address as usize].kind == Kind::Histogram
-    }
-
-    fn may_be_stale(&self, chunk: &Chunk) -> bool {
-        self.directory.entries[chunk.address as usize].has_stale
+        Ok(Stored::Decoded)
     }
 
     fn locate(&self, _: &Chunk, damage: Damage) -> Error {

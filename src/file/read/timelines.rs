@@ -1,7 +1,6 @@
 //! Timestamps by timeline id. A page of timelines is a list of `varint samples, varint length, integers`.
 
 use std::cell::RefCell;
-use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -11,7 +10,8 @@ use super::Archive;
 use crate::bits::Cursor;
 use crate::codec::{MAX_VALUES, ints};
 use crate::file::directory::Slice;
-use crate::file::layout::{MAX_PAGE_CHUNKS, TimelinePageRecord};
+use crate::file::layout::TimelinePageRecord;
+use crate::file::limits::PAGE_CHUNKS;
 use crate::{Damage, Fault, Result, SimdLevel, bulk};
 
 const RECENT_SLOTS: usize = 128;
@@ -30,7 +30,8 @@ pub(super) struct TimelinePage {
 
 struct Timeline {
     samples: usize,
-    encoded: Range<usize>,
+    /// Where its integers start in the page.
+    start: usize,
     was_read: AtomicBool,
 }
 
@@ -38,12 +39,9 @@ impl TimelinePage {
     fn parse(bytes: Bytes) -> Result<Self, Damage> {
         let (mut cursor, mut timelines) = (Cursor::new(&bytes), Vec::new());
         while !cursor.is_empty() {
-            if timelines.len() == MAX_PAGE_CHUNKS {
-                return Err(cursor.invalid("count of timelines in a page"));
-            }
+            PAGE_CHUNKS.check(timelines.len() + 1)?;
             let (samples, len) = (cursor.count("the length of a timeline", MAX_VALUES)?, cursor.str()?.len());
-            let encoded = cursor.position() - len..cursor.position();
-            timelines.push(Timeline { samples, encoded, was_read: AtomicBool::new(false) });
+            timelines.push(Timeline { samples, start: cursor.position() - len, was_read: AtomicBool::new(false) });
         }
         Ok(Self { bytes, timelines })
     }
@@ -56,7 +54,7 @@ impl Archive {
         pages[..pages.partition_point(|page| page.first_timeline.get() <= timeline)].last()
     }
 
-    pub(super) fn timeline_page(&self, record: &TimelinePageRecord) -> Result<Arc<TimelinePage>> {
+    fn timeline_page(&self, record: &TimelinePageRecord) -> Result<Arc<TimelinePage>> {
         self.caches.timeline_pages.get_or_load((self.serial, record.extent.offset.get()), || {
             let page = record.extent.parse(&*self.blob, "timeline page", TimelinePage::parse)?;
             let size = page.bytes.len() + size_of_val(&*page.timelines);
@@ -87,7 +85,7 @@ impl Archive {
                 let position = slice.timeline.wrapping_sub(record.first_timeline.get());
                 let timeline = page.timelines.get(position as usize).ok_or_else(missing)?;
                 let decode = |times: &mut [i64]| {
-                    let mut cursor = Cursor::new(&page.bytes[timeline.encoded.start..]);
+                    let mut cursor = Cursor::new(&page.bytes[timeline.start..]);
                     let outcome = ints::decode(level, &mut cursor, bytemuck::cast_slice_mut(times));
                     outcome.map_err(|damage| record.extent.locate(&*self.blob, damage))
                 };

@@ -1,5 +1,6 @@
 //! Gathers series into groups, and writes each group's labels and page table and the label index.
 
+use std::cmp::Ordering;
 use std::collections::BTreeSet;
 use std::io::Write;
 
@@ -7,9 +8,9 @@ use zerocopy::IntoBytes;
 
 use super::sink::{Sink, Spool};
 use crate::file::footer::Footer;
-use crate::file::layout::{GroupRecord, MAX_GROUP_SERIES, PageRecord};
+use crate::file::layout::{GroupRecord, PageRecord};
 use crate::file::packed::{Effort, pack};
-use crate::file::{label_block, label_index};
+use crate::file::{label_block, label_index, limits};
 use crate::series::{LabelsRef, METRIC_NAME, SeriesList, Span};
 use crate::{Result, SimdLevel};
 
@@ -21,8 +22,12 @@ const LEAST_INDEXED_GROUPS: usize = 4;
 
 pub(super) struct Index {
     /// The open group.
-    pub(super) series: SeriesList,
-    pub(super) from_prometheus: Vec<bool>,
+    series: SeriesList,
+    /// Each series' latest timestamp.
+    pub(super) latest: Vec<i64>,
+    from_prometheus: Vec<bool>,
+    /// For each series, the chunks and slices in its pages.
+    held: Vec<usize>,
     pub(super) pages: Vec<PageRecord>,
     groups: Vec<GroupRecord>,
     group_metrics: Vec<Box<[u8]>>,
@@ -34,19 +39,76 @@ pub(super) struct Index {
 
 impl Index {
     pub(super) fn new() -> Self {
-        let (series, from_prometheus, pages, groups, group_metrics, label_names, postings) = Default::default();
-        Self { series, from_prometheus, pages, groups, group_metrics, label_names, postings, spool: Sink::spool() }
+        let (series, latest, from_prometheus, held, pages) = Default::default();
+        let (groups, group_metrics, label_names, postings) = Default::default();
+        Self {
+            series,
+            latest,
+            from_prometheus,
+            held,
+            pages,
+            groups,
+            group_metrics,
+            label_names,
+            postings,
+            spool: Sink::spool(),
+        }
     }
 
     pub(super) fn group_is_full(&self) -> bool {
-        self.series.len() == MAX_GROUP_SERIES
+        self.series.len() == limits::GROUP_SERIES.most
             || self.series.key_bytes() >= GROUP_LABEL_BYTES
             || self.pages.len() >= GROUP_PAGES
     }
 
-    pub(super) fn push_series(&mut self, labels: LabelsRef<'_>, from_prometheus: bool) {
+    /// Whether samples from `first` on come after everything so far.
+    pub(super) fn is_next(&self, labels: LabelsRef<'_>, first: i64) -> bool {
+        self.series.last().zip(self.latest.last().copied()) <= Some((labels, first))
+    }
+
+    /// Whether they come after those of a series in the open group.
+    pub(super) fn continues(&self, labels: LabelsRef<'_>, first: i64) -> bool {
+        self.position(labels).is_some_and(|position| self.latest[position] <= first)
+    }
+
+    /// Where a series is in the open group.
+    pub(super) fn position(&self, labels: LabelsRef<'_>) -> Option<usize> {
+        let (mut low, mut high) = (0, self.series.len());
+        // Nearly always it is the last, or a new one.
+        let mut probe = high.checked_sub(1)?;
+        while low < high {
+            match self.series.get(probe).cmp(&labels) {
+                Ordering::Equal => return Some(probe),
+                Ordering::Less => low = probe + 1,
+                Ordering::Greater => high = probe,
+            }
+            probe = low.midpoint(high);
+        }
+        None
+    }
+
+    /// Returns its position.
+    pub(super) fn push_series(&mut self, labels: LabelsRef<'_>, from_prometheus: bool) -> usize {
         self.series.push(labels);
         self.from_prometheus.push(from_prometheus);
+        self.held.push(0);
+        self.latest.push(i64::MIN);
+        self.series.len() - 1
+    }
+
+    /// Charges the chunks and slices of a page to each series that a reader will open it for.
+    pub(super) fn charge(&mut self, page: &PageRecord, size: usize) -> Result<()> {
+        page.series().try_for_each(|series| {
+            self.held[series] += size;
+            limits::SERIES_CHUNKS.check_series(self.series.get(series), self.held[series])
+        })
+    }
+
+    /// Whether the open group holds every series so far, and could take as much again.
+    pub(super) fn is_roomy_and_alone(&self) -> bool {
+        self.groups.is_empty()
+            && self.pages.len() < limits::GROUP_PAGES.most / 16
+            && self.held.iter().all(|&held| held < limits::SERIES_CHUNKS.most / 16)
     }
 
     pub(super) fn close_group(&mut self) -> Result<()> {
@@ -59,15 +121,20 @@ impl Index {
             if name != METRIC_NAME.as_bytes() {
                 self.postings.push((label_index::hash(name, value), group));
             }
-        });
+        })?;
+        limits::GROUPS.check_archive(self.groups.len() + 1)?;
+        limits::LABEL_NAMES.check_archive(self.label_names.len())?;
+        limits::GROUP_PAGES.check_series(last, self.pages.len())?;
         self.groups.push(GroupRecord {
             labels: self.spool.put(&labels)?,
-            page_table: self.spool.put(&pack(self.pages.as_bytes(), Effort::Quick))?,
+            page_table: self.spool.put(&pack(self.pages.as_bytes(), Effort::Quick)?)?,
             span: self.pages.iter().map(|page| page.span.get()).fold(Span::EMPTY, Span::union).into(),
         });
         self.group_metrics.extend([self.series.get(0), last].map(|labels| labels.metric().into()));
         self.series.truncate(0);
         self.from_prometheus.clear();
+        self.held.clear();
+        self.latest.clear();
         self.pages.clear();
         Ok(())
     }
@@ -79,7 +146,7 @@ impl Index {
         if self.groups.len() >= LEAST_INDEXED_GROUPS {
             let buckets = label_index::encode(level, self.postings, self.groups.len());
             footer.label_index =
-                buckets.map(|bucket| sink.put(&pack(&bucket, Effort::None))).collect::<Result<Vec<_>>>()?.into();
+                buckets.map(|bucket| sink.put(&pack(&bucket, Effort::None)?)).collect::<Result<Vec<_>>>()?.into();
         }
         footer.summary.span = self.groups.iter().map(|group| group.span.get()).fold(Span::EMPTY, Span::union).into();
         footer.groups = self.groups.into();

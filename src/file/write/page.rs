@@ -4,14 +4,15 @@ use foldhash::HashMap;
 use twox_hash::XxHash3_64;
 
 use super::Codec;
-use crate::SimdLevel;
 use crate::codec::words::{self, Meaning};
 use crate::codec::{Scratch, histogram, text};
 use crate::file::directory::{Coding, Directory, Entry, Slice};
+use crate::file::limits::expansion;
 use crate::file::packed::{Effort, pack};
+use crate::file::statistics::Statistics;
 use crate::gorilla::{Appender, Dialect};
 use crate::series::{Kind, Run, STALE_BITS, Span};
-use crate::simd::vectorized;
+use crate::{Result, SimdLevel};
 
 /// Long enough to hide a chunk's header, short enough that a batch fills the decoder's lanes.
 const GORILLA_SAMPLES: usize = 362;
@@ -31,7 +32,9 @@ pub(super) struct EncodedPage {
     pub(super) payload: Vec<u8>,
     pub(super) span: Span,
     pub(super) series: (u16, u16),
-    pub(super) stale_markers: u64,
+    pub(super) statistics: Statistics,
+    /// Its chunks and their slices.
+    pub(super) size: usize,
 }
 
 pub(super) struct PageBuilder<'a> {
@@ -39,7 +42,8 @@ pub(super) struct PageBuilder<'a> {
     directory: Directory,
     payload: Vec<u8>,
     span: Span,
-    stale_markers: u64,
+    /// Those of each chunk so far.
+    statistics: Vec<Statistics>,
     /// The words of each chunk so far.
     words: Vec<&'a [u64]>,
     /// A chunk for each hash of words.
@@ -54,7 +58,7 @@ impl<'a> PageBuilder<'a> {
             directory,
             payload: Vec::new(),
             span: Span::EMPTY,
-            stale_markers: 0,
+            statistics: Vec::new(),
             words: Vec::new(),
             originals,
         }
@@ -73,8 +77,8 @@ impl<'a> PageBuilder<'a> {
         }
     }
 
-    /// Adds a chunk whose timestamps are `slices`.
-    pub(super) fn push(&mut self, series: u32, run: Run<'a>, slices: impl IntoIterator<Item = Slice>) {
+    /// Adds a chunk whose timestamps are `slices`, and in which `changes` words differ from the one before.
+    pub(super) fn push(&mut self, series: u32, run: Run<'a>, changes: usize, slices: impl IntoIterator<Item = Slice>) {
         let coding = match run.kind {
             Kind::Text => {
                 text::encode(self.level, &run.tables.texts, run.words, &mut self.payload);
@@ -84,7 +88,7 @@ impl<'a> PageBuilder<'a> {
                 histogram::encode(self.level, &run.tables.histograms, run.words, &mut self.payload);
                 Coding::Values
             }
-            _ => self.encode_numbers(run),
+            _ => self.encode_numbers(run, changes),
         };
         if has_starts(&run) {
             let starts = Scratch::collect(run.len(), (0..run.len()).map(|index| run.start(index) as u64));
@@ -97,32 +101,31 @@ impl<'a> PageBuilder<'a> {
         let directory = &mut self.directory;
         let first_slice = directory.slices.len() as u32;
         directory.slices.extend(slices);
-        let stale_markers: u64 = match run.kind {
-            Kind::Float if matches!(coding, Coding::Constant(word) if word != STALE_BITS) => 0,
-            Kind::Float => {
-                vectorized!(self.level, _ => run.words.iter().map(|&word| u64::from(word == STALE_BITS)).sum())
-            }
-            kind => run.words.iter().map(|&word| u64::from(run.tables.is_stale(kind, word))).sum(),
+        let statistics = match coding {
+            Coding::Copy(base) if directory.entries[base as usize].kind == run.kind => self.statistics[base as usize],
+            Coding::Constant(word) if word != STALE_BITS => Statistics::of(self.level, run.slice(0..1)),
+            _ => Statistics::of(self.level, run),
         };
-        self.stale_markers += stale_markers;
+        self.statistics.push(statistics);
+        let with_tables = if run.kind.has_table() { 0..run.len() } else { 0..0 };
         directory.entries.push(Entry {
             series,
             kind: run.kind,
             coding,
             has_starts: has_starts(&run),
-            has_stale: stale_markers > 0,
+            has_stale: statistics.stale_markers > 0,
             samples: run.len() as u32,
             slices: first_slice..directory.slices.len() as u32,
             payload: directory.entries.last().map_or(0, |last| last.payload.end)..self.payload.len() as u32,
+            expansion: with_tables.map(|index| expansion(run.value(index))).sum::<usize>() as u32,
             depth: coding.base().map_or(0, |base| directory.entries[base].depth + 1),
         });
         self.words.push(run.words);
         self.span = self.span.union(Span::of_sorted(run.times));
     }
 
-    fn encode_numbers(&mut self, run: Run<'a>) -> Coding {
+    fn encode_numbers(&mut self, run: Run<'a>, changes: usize) -> Coding {
         let level = self.level;
-        let changes = words::count_changes(level, run.words);
         if changes == 0 {
             return Coding::Constant(run.words[0]);
         }
@@ -133,7 +136,7 @@ impl<'a> PageBuilder<'a> {
         }
         let start = self.payload.len();
         let meaning = if run.kind == Kind::Float { Meaning::Floats } else { Meaning::Integers };
-        words::encode(level, meaning, run.words, &mut self.payload);
+        words::encode_counted(level, meaning, run.words, changes, &mut self.payload);
         let middle = self.payload.len();
 
         let mut differences = Scratch::new(run.len());
@@ -164,17 +167,18 @@ impl<'a> PageBuilder<'a> {
         (entries[base].can_be_base() && entries[base].samples as usize == run.len()).then_some(base)
     }
 
-    pub(super) fn finish(self) -> EncodedPage {
+    pub(super) fn finish(self) -> Result<EncodedPage> {
         let entries = &self.directory.entries;
         let series = |entry: Option<&Entry>| entry.map_or(0, |entry| entry.series as u16);
         // Numbers are left to be decoded in place: zstd would save a few percent, and cost a tenth of each scan.
         let effort = if entries.iter().all(Entry::holds_numbers) { Effort::None } else { Effort::Quick };
-        EncodedPage {
-            directory: pack(&self.directory.to_bytes(), Effort::Thorough),
-            payload: pack(&self.payload, effort),
+        Ok(EncodedPage {
+            directory: pack(&self.directory.to_bytes(), Effort::Thorough)?,
+            payload: pack(&self.payload, effort)?,
             span: self.span,
-            stale_markers: self.stale_markers,
             series: (series(entries.first()), series(entries.last())),
-        }
+            statistics: self.statistics.into_iter().sum(),
+            size: self.directory.size(),
+        })
     }
 }

@@ -40,6 +40,14 @@ impl Stripe {
         self.samples.len() * 16 + extras.starts.len() * 8 + extras.kinds.len() + self.table_bytes
     }
 
+    /// Makes room for the `usual` count of samples once it has many: growing would copy them again and again.
+    pub(super) fn reserve(&mut self, more: usize, usual: usize) {
+        if self.samples.len() + more > WINDOW_SAMPLES && self.samples.times.capacity() < usual {
+            self.samples.times.reserve_exact(usual - self.samples.len());
+            self.samples.words.reserve_exact(usual - self.samples.len());
+        }
+    }
+
     pub(super) fn clear(&mut self) {
         self.samples.clear();
         self.series.clear();

@@ -110,7 +110,7 @@ impl Timelines {
     }
 
     fn close_page(&mut self) -> Result<()> {
-        let extent = self.spool.put(&pack(&self.page, Effort::Quick))?;
+        let extent = self.spool.put(&pack(&self.page, Effort::Quick)?)?;
         self.records.push(TimelinePageRecord { extent, first_timeline: self.page_first.into() });
         self.page.clear();
         self.page_first = self.count;

@@ -3,26 +3,26 @@
 use std::collections::BTreeMap;
 use std::io::Write;
 
-use rayon::prelude::*;
 use zerocopy::IntoBytes;
 
+use super::encode::encode_stripe;
 use super::index::Index;
-use super::page::{EncodedPage, PageBuilder, has_starts, is_gorilla};
+use super::page::has_starts;
 use super::sink::Sink;
-use super::stripe::{self, Piece, Stripe};
+use super::stripe::Stripe;
 use super::timelines::Timelines;
-use crate::codec::words::count_changes;
 use crate::file::footer::{Footer, encode_metadata};
-use crate::file::layout::{MAX_PART_BYTES, PageRecord, SIGNATURE, Trailer};
-use crate::file::limits::{check_limits, table_bytes};
+use crate::file::layout::{PageRecord, SIGNATURE, Trailer};
+use crate::file::limits::{FAMILIES, check_limits, table_bytes};
 use crate::file::packed::{Effort, pack};
-use crate::series::{Kind, Kinds, LabelsRef, MetricMetadata, Run};
-use crate::simd::vectorized;
-use crate::{Error, Result, SimdLevel, TimeUnit};
+use crate::series::{Kinds, LabelsRef, MetricMetadata, Run};
+use crate::{Error, Result, SimdLevel, TimeUnit, bulk};
 
-/// Larger stripes compress no better. With the limit on texts, this also keeps every page under [`MAX_PART_BYTES`].
+/// Larger stripes compress no better. With the limit on texts, this also keeps every page within the format's limits.
 const MAX_STRIPE_BYTES: usize = 64 << 20;
 const MIN_STRIPE_BYTES: usize = 1 << 20;
+/// A stripe grows by about this much between looks at its size.
+const STEP_BYTES: usize = MIN_STRIPE_BYTES / 4;
 
 /// How an archive stores floats.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -75,8 +75,6 @@ pub struct Writer<W: Write> {
     metadata: BTreeMap<String, MetricMetadata>,
     /// Where windows of time are counted from: the first stripe's first timestamp.
     origin: Option<i64>,
-    /// The current series' latest timestamp.
-    latest: i64,
     stale_markers: u64,
 }
 
@@ -94,7 +92,6 @@ impl<W: Write> Writer<W> {
             footer: Footer::default(),
             metadata: BTreeMap::new(),
             origin: None,
-            latest: i64::MIN,
             stale_markers: 0,
         })
     }
@@ -106,46 +103,84 @@ impl<W: Write> Writer<W> {
 
     /// As [`write`](Self::write), recording whether the series came from Prometheus.
     pub fn write_from(&mut self, labels: LabelsRef<'_>, from_prometheus: bool, run: Run<'_>) -> Result<()> {
-        let Some((&first, &last)) = run.times.first().zip(run.times.last()) else { return Ok(()) };
-        let is_new = self.index.series.last() != Some(labels);
-        let follows = if is_new { self.index.series.last() < Some(labels) } else { self.latest <= first };
-        if !follows || !is_sorted(self.options.level, run.times) {
+        if run.times.first().is_some_and(|&first| !self.index.is_next(labels, first)) {
+            return Err(Error::Unordered { series: labels.to_string() });
+        }
+        self.write_anywhere(labels, from_prometheus, run)
+    }
+
+    /// Whether samples from `first` on can be written now, or in another pass over the series so far.
+    pub(crate) fn takes(&self, labels: LabelsRef<'_>, first: i64) -> bool {
+        self.index.is_next(labels, first) || self.index.continues(labels, first)
+    }
+
+    /// As [`takes`](Self::takes), without another pass.
+    pub(crate) fn takes_next(&self, labels: LabelsRef<'_>, first: i64) -> bool {
+        self.index.is_next(labels, first)
+    }
+
+    /// Whether the series so far can all be given another stretch of time.
+    pub(crate) fn allows_another_pass(&self) -> bool {
+        self.index.is_roomy_and_alone()
+    }
+
+    /// Adds samples that it [`takes`](Self::takes).
+    pub(crate) fn write_anywhere(&mut self, labels: LabelsRef<'_>, from_prometheus: bool, run: Run<'_>) -> Result<()> {
+        let Some(&last) = run.times.last() else { return Ok(()) };
+        if !bulk::is_sorted(self.options.level, run.times) {
             return Err(Error::Unordered { series: labels.to_string() });
         }
         check_limits(labels, &run)?;
+        let position = match self.index.position(labels) {
+            Some(position) => position,
+            None => {
+                if self.index.group_is_full() {
+                    self.flush_stripe()?;
+                    self.index.close_group()?;
+                }
+                self.footer.summary.series += 1;
+                self.index.push_series(labels, from_prometheus)
+            }
+        };
+        if self.stripe.series.last().is_some_and(|&(last, _)| last as usize > position) {
+            self.flush_stripe()?;
+        }
+        self.index.latest[position] = last;
+        self.add(position, run)
+    }
+
+    /// Adds a run of the open group's series at `position` to the stripe.
+    fn add(&mut self, position: usize, run: Run<'_>) -> Result<()> {
         let limit = (self.options.memory / 4).clamp(MIN_STRIPE_BYTES, MAX_STRIPE_BYTES);
-        if self.stripe.samples.times.capacity() == 0 {
-            // Growing would copy, and memory that is never touched costs nothing.
-            self.stripe.samples.times.reserve(limit / 16 * 9 / 16);
-            self.stripe.samples.words.reserve(limit / 16 * 9 / 16);
+        let is_open = |stripe: &Stripe| stripe.series.last().is_some_and(|&(last, _)| last as usize == position);
+        // Stripes end between series where they can, so that series keep the same cuts.
+        if self.stripe.bytes() >= limit / 2 && !is_open(&self.stripe) {
+            self.flush_stripe()?;
         }
-        if is_new {
-            // Stripes end between series where they can, so that series keep the same cuts.
-            if self.stripe.bytes() >= limit / 2 || self.index.group_is_full() {
-                self.flush_stripe()?;
-            }
-            if self.index.group_is_full() {
-                self.index.close_group()?;
-            }
-            self.index.push_series(labels, from_prometheus);
-            self.footer.summary.series += 1;
-        }
-        let series = self.index.series.len() as u32 - 1;
-        let step = if matches!(run.kind, Kind::Text | Kind::Histogram) { 1 } else { MIN_STRIPE_BYTES / 64 };
-        for start in (0..run.len()).step_by(step) {
+        self.stripe.reserve(run.len(), limit / 16 * 9 / 16);
+        let mut start = 0;
+        while start < run.len() {
             if self.stripe.bytes() >= limit {
                 self.flush_stripe()?;
             }
-            if self.stripe.series.last().is_none_or(|&(last, _)| last != series) {
-                self.stripe.series.push((series, self.stripe.samples.len()));
+            if !is_open(&self.stripe) {
+                self.stripe.series.push((position as u32, self.stripe.samples.len()));
             }
-            self.stripe.table_bytes += table_bytes(run.value(start));
-            self.stripe.samples.extend(run.slice(start..run.len().min(start + step)));
+            let (mut end, mut bytes) = (run.len().min(start + STEP_BYTES / 16), 0);
+            if run.kind.has_table() {
+                let is_last = |&row: &usize| {
+                    bytes += table_bytes(run.value(row));
+                    bytes >= STEP_BYTES
+                };
+                end = (start..end).find(is_last).map_or(end, |last| last + 1);
+            }
+            self.stripe.table_bytes += bytes;
+            self.stripe.samples.extend(run.slice(start..end));
+            start = end;
         }
         let kinds = Kinds::from(run.kind) | if has_starts(&run) { Kinds::STARTS } else { Kinds::default() };
         self.footer.summary.kinds |= kinds.0;
         self.footer.summary.samples += run.len() as u64;
-        self.latest = last;
         Ok(())
     }
 
@@ -167,16 +202,11 @@ impl<W: Write> Writer<W> {
         footer.summary.unit = options.unit as u8;
         footer.timeline_pages = self.timelines.finish(&mut sink)?.into();
         self.index.finish(options.level, &mut sink, &mut footer)?;
-        let mut put = |what, bytes: Vec<u8>| match bytes.len() {
-            found if found > MAX_PART_BYTES => {
-                Err(Error::Limit { series: "the archive".into(), what, found, limit: MAX_PART_BYTES })
-            }
-            _ => sink.put(&pack(&bytes, Effort::Thorough)),
-        };
+        FAMILIES.check_archive(self.metadata.len())?;
         if !self.metadata.is_empty() {
-            footer.metadata = vec![put("the size of the metadata", encode_metadata(&self.metadata))?].into();
+            footer.metadata = vec![sink.put(&pack(&encode_metadata(&self.metadata), Effort::Thorough)?)?].into();
         }
-        let extent = put("the size of the footer", footer.to_bytes())?;
+        let extent = sink.put(&pack(&footer.to_bytes(), Effort::Thorough)?)?;
         sink.put(Trailer { footer_len: extent.len, footer_crc: extent.crc, signature: SIGNATURE }.as_bytes())?;
         sink.finish()
     }
@@ -193,67 +223,20 @@ impl<W: Write> Writer<W> {
         self.index.pages.resize(self.index.pages.len() + pages.len(), PageRecord::default());
         for (page, position) in order {
             let (directory, payload) = (self.sink.put(&page.directory)?, self.sink.put(&page.payload)?);
-            self.stale_markers += page.stale_markers;
-            self.index.pages[position] = PageRecord {
+            self.stale_markers += page.statistics.stale_markers;
+            let record = PageRecord {
                 directory,
                 payload_len: payload.len,
                 payload_crc: payload.crc,
                 span: page.span.into(),
+                values: page.statistics.values.into(),
                 first_series: page.series.0.into(),
                 last_series: page.series.1.into(),
             };
+            self.index.charge(&record, page.size)?;
+            self.index.pages[position] = record;
         }
         self.stripe.clear();
         Ok(())
     }
-}
-
-fn encode_stripe(
-    stripe: &Stripe,
-    origin: i64,
-    options: WriteOptions,
-    timelines: &mut Timelines,
-) -> Result<Vec<EncodedPage>> {
-    let WriteOptions { codec, level, .. } = options;
-    let pieces = stripe.pieces(origin);
-    let run_of = |first: &Piece, last: &Piece| {
-        stripe.samples.runs(first.rows.start..last.rows.end).next().expect("a piece has samples")
-    };
-    let runs: Vec<_> = pieces.iter().map(|piece| run_of(piece, piece)).collect();
-    let weigh = |run: &Run<'_>| {
-        16 + if is_gorilla(codec, run) { run.len() } else { run.len() / 16 + count_changes(level, run.words) }
-    };
-    let weights: Vec<_> = runs.par_iter().map(weigh).collect();
-
-    let pages = stripe::pages(&pieces, &weights, origin);
-    let chunks_of = |page| {
-        stripe::chunks(&pieces, page)
-            .map(|members| (members, run_of(&pieces[members[0]], &pieces[members[members.len() - 1]])))
-    };
-    let mut places = vec![0; pieces.len()];
-    let mut times = Vec::new();
-    for (members, _) in pages.iter().flat_map(|page| chunks_of(page)).filter(|(_, run)| !is_gorilla(codec, run)) {
-        for &piece in members {
-            places[piece] = times.len();
-            times.push(runs[piece].times);
-        }
-    }
-    let slices = timelines.resolve(&times)?;
-
-    let encode = |page| {
-        let mut builder = PageBuilder::new(level);
-        for (members, run) in chunks_of(page) {
-            let series = pieces[members[0]].series;
-            match is_gorilla(codec, &run) {
-                true => builder.push_gorilla(series, run),
-                false => builder.push(series, run, members.iter().flat_map(|&piece| slices[places[piece]]).copied()),
-            }
-        }
-        builder.finish()
-    };
-    Ok(pages.par_iter().map(Vec::as_slice).map(encode).collect())
-}
-
-fn is_sorted(level: SimdLevel, times: &[i64]) -> bool {
-    vectorized!(level, _ => times.iter().zip(&times[1..]).map(|(before, time)| u64::from(before > time)).sum::<u64>() == 0)
 }

@@ -36,11 +36,7 @@ impl Folder {
             Err(TryLockError::Error(error)) => return Err(io(error)),
         }
         let folder = Self { path: path.to_owned(), lock };
-        for entry in MappedFiles.list(path)?.unwrap_or_default() {
-            if entry.name().starts_with(".silverpack-") && entry.name().ends_with(".tmp") && !entry.is_folder {
-                fs::remove_file(&entry.path).map_err(crate::Error::io(&entry.path))?;
-            }
-        }
+        MappedFiles.list(path)?.unwrap_or_default().iter().try_for_each(OutputFile::remove_abandoned)?;
         Ok(folder)
     }
 

@@ -60,6 +60,11 @@ impl Times {
     }
 }
 
+/// A column of timestamps as counts, in milliseconds if that loses nothing. `None` for any other column, or one with nulls.
+pub fn whole_times(array: &dyn Array) -> Option<(Int64Array, TimeUnit)> {
+    Times::new(array)?.whole()
+}
+
 #[derive(Default)]
 struct Columns<'a> {
     /// `series`, without a name, and the labels.
@@ -158,13 +163,7 @@ impl Batch {
             let end = columns.identity.iter().rev().fold(reach, |end, (_, column)| column.end_of_repeat(start, end));
             if let Some((floats, (counts, unit))) = &plain {
                 let series = columns.series(start, &mut key, self)?;
-                let run = Run::of_floats(&counts.values()[start..end], &floats[start..end]);
-                let first = Time::new(run.times[0], *unit);
-                // The first sample sets the batch's unit, so that the rest can be copied.
-                self.push(series, first, Value::Float(floats[start]))?;
-                if run.len() > 1 {
-                    self.extend(series, *unit, run.slice(1..run.len()))?;
-                }
+                self.extend(series, *unit, Run::of_floats(&counts.values()[start..end], &floats[start..end]))?;
             } else if (start..end).any(|row| columns.value(row).is_some()) {
                 let series = columns.series(start, &mut key, self)?;
                 for (row, value) in (start..end).filter_map(|row| Some((row, columns.value(row)?))) {

@@ -1,14 +1,19 @@
 //! Samples gathered on one thread, on their way to a sorter.
 
+use std::hash::BuildHasher;
 use std::ops::Range;
+
+use foldhash::HashMap;
 
 use super::Error::TimeOverflow;
 use super::keys::Keys;
 use crate::series::{Kind, Run, Samples, SeriesList, Value};
 use crate::{Labels, LabelsRef, Result, Time, TimeUnit};
 
+const RECENT_TEXTS: usize = 4096;
+
 /// A series of one [`Batch`], valid until that is cleared or added to a sorter.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct SeriesId(pub(super) u32);
 
 /// A key of one [`Batch`], valid as long as a [`SeriesId`].
@@ -26,12 +31,16 @@ pub struct Batch {
     columns: Vec<Vec<Option<SeriesId>>>,
     column_bytes: usize,
     pub(super) series: SeriesList,
+    /// Two keys can spell one series, whose samples must still keep their order.
+    by_hash: HashMap<u64, SeriesId>,
     /// Where each series is in the buffer with this serial number.
     pub(super) slots: (u64, Vec<u32>),
     /// Consecutive rows of one series, and where they end.
     stretches: Vec<(SeriesId, usize)>,
     pub(super) samples: Samples,
     pub(super) unit: TimeUnit,
+    /// By hash, where a text may be in the table.
+    recent_texts: Vec<usize>,
     /// The columns that grouping writes to.
     spare: (Vec<i64>, Vec<u64>),
 }
@@ -83,11 +92,16 @@ impl Batch {
     }
 
     fn define(&mut self, key: KeyId, column: usize, labels: LabelsRef<'_>) -> SeriesId {
-        let (series, columns) = (SeriesId(self.series.len() as u32), &mut self.columns[key.0 as usize]);
-        self.column_bytes += 16 * (column + 1).saturating_sub(columns.len()) + 32;
+        let (fresh, hash) = (SeriesId(self.series.len() as u32), self.by_hash.hasher().hash_one(labels));
+        let known = *self.by_hash.entry(hash).or_insert(fresh);
+        let series = if known != fresh && self.series.get(known.0 as usize) == labels { known } else { fresh };
+        let columns = &mut self.columns[key.0 as usize];
+        self.column_bytes += 16 * (column + 1).saturating_sub(columns.len()) + 64;
         columns.resize(columns.len().max(column + 1), None);
         columns[column] = Some(series);
-        self.series.push(labels);
+        if series == fresh {
+            self.series.push(labels);
+        }
         series
     }
 
@@ -100,10 +114,25 @@ impl Batch {
                 self.samples.times.push(time);
                 self.samples.words.push(value.to_bits());
             }
+            Value::Text(text) => self.push_text(time, text),
             _ => self.samples.push(time, value, 0),
         }
         self.close_stretch(series);
         Ok(())
+    }
+
+    /// Most texts are one of a few states, so a recent copy is shared where there is one.
+    fn push_text(&mut self, time: i64, text: &str) {
+        self.recent_texts.resize(RECENT_TEXTS, 0);
+        let recent = &mut self.recent_texts[self.by_hash.hasher().hash_one(text) as usize % RECENT_TEXTS];
+        let Samples { times, words, extras } = &mut self.samples;
+        if extras.texts.get(*recent).is_none_or(|known| **known != *text) {
+            *recent = extras.texts.len();
+            extras.texts.push(text.into());
+        }
+        extras.set_kind(times.len()..times.len() + 1, Kind::Text);
+        times.push(time);
+        words.push(*recent as u64);
     }
 
     /// Adds a sample that has a start timestamp.
@@ -117,15 +146,15 @@ impl Batch {
     }
 
     /// Adds samples whose times, in any order, count in `unit`.
-    pub fn extend(&mut self, series: SeriesId, unit: TimeUnit, run: Run<'_>) -> Result<()> {
-        if unit != self.unit {
-            return (0..run.len()).try_for_each(|index| {
-                let (time, value) = (Time::new(run.times[index], unit), run.value(index));
-                match run.start(index) {
-                    0 => self.push(series, time, value),
-                    start => self.push_with_start(series, time, value, Time::new(start, unit)),
-                }
-            });
+    pub fn extend(&mut self, series: SeriesId, unit: TimeUnit, mut run: Run<'_>) -> Result<()> {
+        // The first samples may make the batch's unit that of the run, so that the rest can be copied.
+        while unit != self.unit && !run.is_empty() {
+            let (time, value) = (Time::new(run.times[0], unit), run.value(0));
+            match run.start(0) {
+                0 => self.push(series, time, value)?,
+                start => self.push_with_start(series, time, value, Time::new(start, unit))?,
+            }
+            run = run.slice(1..run.len());
         }
         if !run.is_empty() {
             self.samples.extend(run);
@@ -191,7 +220,7 @@ impl Batch {
         self.samples.clear();
         self.unit = TimeUnit::default();
         if self.keys.size() + self.column_bytes + self.series.key_bytes() > limit {
-            (self.keys, self.columns, self.column_bytes, self.series, self.slots) = Default::default();
+            (self.keys, self.columns, self.column_bytes, self.series, self.by_hash, self.slots) = Default::default();
         }
     }
 

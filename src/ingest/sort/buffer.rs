@@ -1,5 +1,6 @@
 //! The samples in memory, by series, in the order added.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use foldhash::HashMap;
@@ -7,8 +8,8 @@ use rayon::prelude::*;
 
 use super::Batch;
 use super::batch::rescale;
-use crate::series::{Histogram, Kind, Run, Samples, Value};
-use crate::{Labels, LabelsRef, Result, TimeUnit};
+use crate::series::{Histogram, Samples};
+use crate::{Labels, LabelsRef, Result, SimdLevel, TimeUnit, bulk};
 
 const UNKNOWN: u32 = u32::MAX;
 /// A series' share of the tables, with their spare room, and of the allocator's headers.
@@ -42,6 +43,31 @@ impl Buffer {
         self.bytes
     }
 
+    pub(super) fn rows(&self) -> usize {
+        self.rows
+    }
+
+    pub(super) fn series(&self) -> usize {
+        self.series.len()
+    }
+
+    pub(super) fn has_returned(&self) -> bool {
+        self.has_returned
+    }
+
+    /// Expects these series again, if their memory is within `limit`: fresh pages cost more than filling them.
+    pub(super) fn reuse(&mut self, series: Vec<(Labels, Samples)>, limit: usize) {
+        for (labels, Samples { mut times, mut words, .. }) in series {
+            if self.bytes + times.capacity() * 16 <= limit {
+                times.clear();
+                words.clear();
+                self.bytes += times.capacity() * 16;
+                let slot = self.slot(labels.as_ref());
+                self.series[slot as usize].1 = Samples { times, words, ..Samples::default() };
+            }
+        }
+    }
+
     /// The further memory that sorting may take.
     pub(super) fn sort_bytes(&self) -> usize {
         self.rows.min(self.longest * rayon::current_num_threads()) * SORT_BYTES
@@ -51,7 +77,7 @@ impl Buffer {
     pub(super) fn is_in_order(&self) -> bool {
         !self.has_returned
             && self.series.is_sorted_by(|a, b| a.0 < b.0)
-            && self.series.iter().all(|(_, samples)| samples.times.is_sorted())
+            && self.series.iter().all(|(_, samples)| is_sorted(samples))
     }
 
     pub(super) fn add(&mut self, batch: &mut Batch) -> Result<()> {
@@ -80,12 +106,10 @@ impl Buffer {
                 to.times.push(from.times[rows.start]);
                 to.words.push(from.words[rows.start]);
             } else {
-                let before = extra_bytes(to);
-                for run in from.runs(rows) {
-                    self.bytes += table_bytes(&run);
-                    to.extend(run);
-                }
+                let (before, texts, histograms) = (extra_bytes(to), to.extras.texts.len(), to.extras.histograms.len());
+                from.runs(rows).for_each(|run| to.extend(run));
                 self.bytes += extra_bytes(to) - before;
+                self.bytes += table_bytes(&to.extras.texts[texts..], &to.extras.histograms[histograms..]);
             }
             self.bytes += (to.times.capacity() - capacity) * 16;
             self.longest = self.longest.max(to.len());
@@ -108,25 +132,26 @@ impl Buffer {
     /// Empties it into series in label order, each in time order.
     pub(super) fn take_sorted(&mut self) -> Vec<(Labels, Samples)> {
         let mut series = std::mem::replace(self, Self::new(self.unit)).series;
+        series.retain(|(_, samples)| !samples.is_empty());
         series.sort_unstable_by(|a, b| a.0.cmp(&b.0));
-        if !series.iter().all(|(_, samples)| samples.times.is_sorted()) {
+        if !series.iter().all(|(_, samples)| is_sorted(samples)) {
             series.par_iter_mut().for_each(|(_, samples)| sort_by_time(samples));
         }
         series
     }
 }
 
+fn is_sorted(samples: &Samples) -> bool {
+    bulk::is_sorted(SimdLevel::default(), &samples.times)
+}
+
 fn extra_bytes(samples: &Samples) -> usize {
     samples.extras.kinds.capacity() + 8 * samples.extras.starts.capacity()
 }
 
-fn table_bytes(run: &Run<'_>) -> usize {
-    let size = |index| match run.value(index) {
-        Value::Text(text) => 64 + text.len(),
-        Value::Histogram(it) => 2 * size_of::<Histogram>() + size_of_val(&*it.positive) + size_of_val(&*it.negative),
-        _ => 0,
-    };
-    if matches!(run.kind, Kind::Text | Kind::Histogram) { (0..run.len()).map(size).sum() } else { 0 }
+fn table_bytes(texts: &[Arc<str>], histograms: &[Histogram]) -> usize {
+    let size = |it: &Histogram| 2 * size_of_val(it) + size_of_val(&*it.positive) + size_of_val(&*it.negative);
+    texts.iter().map(|text| 64 + text.len()).chain(histograms.iter().map(size)).sum()
 }
 
 /// Sorts by time alone, so that repeated timestamps stay in order.
@@ -136,7 +161,7 @@ pub(super) fn sort_by_time(samples: &mut Samples) {
             *column = order.iter().map(|&(_, row)| column.get(row).copied().unwrap_or_default()).collect();
         }
     }
-    if samples.times.is_sorted() {
+    if is_sorted(samples) {
         return;
     }
     let mut order: Vec<_> = samples.times.iter().copied().zip(0..).collect();

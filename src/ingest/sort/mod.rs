@@ -3,21 +3,24 @@
 //! ```text
 //! Batch (any thread) -> Sorter's buffer, by series -> sorted runs, as temporary archives -> one archive
 //! ```
-//! Repeated timestamps keep the order in which they were added. Input that is already in order is encoded as
-//! it arrives, into a single run that needs no merging.
+//! Repeated timestamps keep the order in which they were added. Input that is in order, by series or by time, is
+//! encoded as it arrives, into a single run that needs no merging.
 
 mod arrow;
 mod batch;
 mod buffer;
 mod keys;
 mod merge;
+mod sorted;
 mod sorter;
 mod spool;
 mod text_column;
 
+pub use arrow::whole_times;
 use arrow_schema::DataType;
 pub use batch::{Batch, KeyId, SeriesId};
-pub use sorter::{Options, Sorted, Sorter};
+pub use sorted::Sorted;
+pub use sorter::{Options, Sorter};
 pub use text_column::TextColumn;
 
 use crate::TimeUnit;

@@ -10,14 +10,18 @@ use arrow_array::RecordBatch;
 use super::buffer::Buffer;
 use super::merge::{Stream, merge};
 use super::spool::{Region, Spool};
-use super::{Batch, SeriesId};
+use super::{Batch, SeriesId, Sorted};
 use crate::file::{Archive, Caches};
 use crate::series::{MetricMetadata, Run, Samples, Source, Value};
-use crate::storage::Blob;
-use crate::{Codec, Error, Labels, LabelsRef, Result, Time, TimeUnit, WriteOptions, Writer};
+use crate::{Codec, Labels, LabelsRef, Result, Time, TimeUnit, WriteOptions, Writer, bulk};
 
 /// Input in order is encoded in steps of this size, while it is still in the CPU's cache.
 const ORDERED_STEP_BYTES: usize = 4 << 20;
+/// Input in time order is encoded a stretch of time at once, of this many samples a series and in all.
+const SLAB_SERIES_SAMPLES: usize = 8192;
+const SLAB_SAMPLES: usize = 1 << 20;
+/// With fewer samples a series in each stretch, merging gives a smaller archive.
+const LEAST_SERIES_SAMPLES: usize = 1024;
 /// A run that will be merged is worth encoding only quickly.
 const SPILL_CODEC: Codec = Codec::Gorilla;
 const PENDING_SAMPLES: usize = 1 << 14;
@@ -66,15 +70,22 @@ pub struct Sorter {
     /// The latest run, while later samples may still continue it.
     open: Option<OpenRun>,
     runs: Vec<Arc<dyn Source>>,
-    /// Whether the input has been in order so far, and so the open run may become the archive.
-    is_in_order: bool,
+    order: Order,
     metadata: BTreeMap<String, MetricMetadata>,
 }
 
 struct OpenRun {
     writer: Writer<Region>,
     unit: TimeUnit,
-    last: Option<(Labels, i64)>,
+}
+
+/// The order that the input has had so far. While it has one, the open run may become the archive.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Order {
+    BySeries,
+    /// The same series come again and again, each time with later samples.
+    ByTime,
+    None,
 }
 
 impl Sorter {
@@ -88,7 +99,7 @@ impl Sorter {
             buffer: Buffer::new(options.write.unit),
             open: None,
             runs: Vec::new(),
-            is_in_order: true,
+            order: Order::BySeries,
             metadata: BTreeMap::new(),
         }
     }
@@ -121,18 +132,51 @@ impl Sorter {
     /// Takes the samples of a batch, and clears it for reuse.
     pub fn add(&mut self, batch: &mut Batch) -> Result<()> {
         self.drain_pending(1)?;
-        self.buffer.add(batch)?;
-        batch.clear(self.options.memory / 6 / (rayon::current_num_threads() + 1));
-        let is_full = self.buffer.bytes() + self.buffer.sort_bytes() >= self.options.memory / 8 * 5;
-        let is_step = self.is_in_order && (is_full || self.buffer.bytes() >= ORDERED_STEP_BYTES);
-        if is_step {
-            self.is_in_order = self.buffer.is_in_order();
+        if !self.write_through(batch)? {
+            self.buffer.add(batch)?;
         }
-        if is_full || is_step && self.is_in_order {
-            let series = self.buffer.take_sorted();
-            self.spill(series)?;
+        batch.clear(self.options.memory / 6 / (rayon::current_num_threads() + 1));
+        let (buffer, memory) = (&self.buffer, self.options.memory);
+        if self.order == Order::BySeries && buffer.bytes() >= ORDERED_STEP_BYTES.min(memory / 5) {
+            if buffer.is_in_order() {
+                return self.spill().map(drop);
+            }
+            self.order = Order::ByTime;
+        }
+        // Where these cuts fall must not depend on the threads, for they stay in the archive.
+        let is_slab = buffer.has_returned() && buffer.rows() >= SLAB_SAMPLES.max(buffer.series() * SLAB_SERIES_SAMPLES);
+        if self.order == Order::ByTime && (is_slab || buffer.bytes() >= memory / 5) {
+            if buffer.has_returned() && buffer.rows() >= buffer.series() * LEAST_SERIES_SAMPLES {
+                let emptied = self.spill()?;
+                self.buffer.reuse(emptied, memory / 6);
+                return Ok(());
+            }
+            self.order = Order::None;
+        }
+        if buffer.bytes() + buffer.sort_bytes() >= memory / 8 * 5 {
+            self.spill()?;
         }
         Ok(())
+    }
+
+    /// Gives a batch straight to the writer if it comes next, and returns whether it did.
+    fn write_through(&mut self, batch: &Batch) -> Result<bool> {
+        let is_idle = self.order == Order::BySeries && self.buffer.rows() == 0;
+        let Some(open) = self.open.as_mut().filter(|open| is_idle && open.unit == batch.unit()) else {
+            return Ok(false);
+        };
+        let mut last = None;
+        let is_next = |(labels, run): (_, Run<'_>)| {
+            let follows = match last.replace((labels, run.times[run.len() - 1])) {
+                Some(before) => before <= (labels, run.times[0]),
+                None => open.writer.takes_next(labels, run.times[0]),
+            };
+            follows && bulk::is_sorted(self.options.level, run.times)
+        };
+        if !batch.runs().all(is_next) {
+            return Ok(false);
+        }
+        batch.runs().try_for_each(|(labels, run)| open.writer.write(labels, run)).map(|()| true)
     }
 
     /// Records the type, unit and help of a metric family.
@@ -149,20 +193,21 @@ impl Sorter {
     pub fn seal(&mut self, origin: impl Into<PathBuf>) -> Result<Sorted> {
         self.drain_pending(1)?;
         let (rest, unit) = (self.buffer.take_sorted(), self.buffer.unit);
-        let mut writer = if self.runs.is_empty() && (self.is_in_order || self.open.is_none()) && self.continues(&rest) {
-            self.extend_run(rest, self.options.codec)?.writer
-        } else {
-            self.close_run()?;
-            self.reduce_runs()?;
-            let runs = std::mem::take(&mut self.runs).into_iter().map(|run| Stream::spilled(run, unit));
-            let mut writer = self.start_run(self.options.codec)?;
-            merge(runs.chain([Ok(Stream::in_memory(rest))]).collect::<Result<_>>()?, &mut writer)?;
-            writer
-        };
+        let mut writer =
+            if self.runs.is_empty() && (self.order != Order::None || self.open.is_none()) && self.continues(&rest) {
+                self.extend_run(&rest, self.options.codec)?.writer
+            } else {
+                self.close_run()?;
+                self.reduce_runs()?;
+                let runs = std::mem::take(&mut self.runs).into_iter().map(|run| Stream::spilled(run, unit));
+                let mut writer = self.start_run(self.options.codec)?;
+                merge(runs.chain([Ok(Stream::in_memory(rest))]).collect::<Result<_>>()?, &mut writer)?;
+                writer
+            };
         std::mem::take(&mut self.metadata).into_iter().for_each(|(family, about)| writer.describe(family, about));
         let mut region = writer.finish()?;
         region.name = origin.into();
-        (self.buffer, self.is_in_order) = (Buffer::new(self.options.unit), true);
+        (self.buffer, self.order) = (Buffer::new(self.options.unit), Order::BySeries);
         let bytes = Arc::new(region);
         Ok(Sorted { source: Arc::new(Archive::open(bytes.clone(), self.caches.clone())?), bytes })
     }
@@ -186,32 +231,36 @@ impl Sorter {
         Writer::new(self.spool.start_region()?, options)
     }
 
-    /// Whether sorted series can go at the end of the open run.
+    /// Whether sorted series can be added to the open run.
     fn continues(&self, series: &[(Labels, Samples)]) -> bool {
-        let first = series.first().map(|(labels, samples)| (labels, samples.times[0]));
-        self.open.as_ref().is_none_or(|open| {
-            let last = open.last.as_ref().map(|(labels, time)| (labels, *time));
-            open.unit == self.buffer.unit && (first.is_none() || last <= first)
-        })
+        let Some(OpenRun { writer, unit }) = &self.open else { return true };
+        let mut firsts = series.iter().map(|(labels, samples)| (labels.as_ref(), samples.times[0]));
+        let is_next = firsts.clone().next().is_none_or(|(labels, first)| writer.takes_next(labels, first));
+        *unit == self.buffer.unit
+            && (is_next || writer.allows_another_pass() && firsts.all(|(labels, first)| writer.takes(labels, first)))
     }
 
-    fn spill(&mut self, series: Vec<(Labels, Samples)>) -> Result<()> {
+    /// Writes the buffer's samples, and returns them for their memory.
+    fn spill(&mut self) -> Result<Vec<(Labels, Samples)>> {
+        let series = self.buffer.take_sorted();
         if !self.continues(&series) {
             self.close_run()?;
-            self.is_in_order = false;
+            self.order = Order::None;
         }
-        self.open = Some(self.extend_run(series, if self.is_in_order { self.options.codec } else { SPILL_CODEC })?);
-        Ok(())
+        let codec = if self.order == Order::None { SPILL_CODEC } else { self.options.codec };
+        self.open = Some(self.extend_run(&series, codec)?);
+        Ok(series)
     }
 
-    fn extend_run(&mut self, series: Vec<(Labels, Samples)>, codec: Codec) -> Result<OpenRun> {
+    fn extend_run(&mut self, series: &[(Labels, Samples)], codec: Codec) -> Result<OpenRun> {
         let mut open = match self.open.take() {
             Some(open) => open,
-            None => OpenRun { writer: self.start_run(codec)?, unit: self.buffer.unit, last: None },
+            None => OpenRun { writer: self.start_run(codec)?, unit: self.buffer.unit },
         };
         for (labels, samples) in series {
-            samples.runs(0..samples.len()).try_for_each(|run| open.writer.write(labels.as_ref(), run))?;
-            open.last = Some((labels, samples.times[samples.len() - 1]));
+            samples
+                .runs(0..samples.len())
+                .try_for_each(|run| open.writer.write_anywhere(labels.as_ref(), false, run))?;
         }
         Ok(open)
     }
@@ -231,36 +280,12 @@ impl Sorter {
         while self.runs.len() > most {
             for group in std::mem::take(&mut self.runs).chunks(most) {
                 let streams = group.iter().map(|run| Stream::spilled(run.clone(), self.buffer.unit));
-                let mut writer = self.start_run(SPILL_CODEC)?;
+                // These runs can have series too long for the short chunks of a spill.
+                let mut writer = self.start_run(self.options.codec)?;
                 merge(streams.collect::<Result<_>>()?, &mut writer)?;
                 self.push_run(writer)?;
             }
         }
         Ok(())
-    }
-}
-
-/// One input, as a finished archive in temporary storage.
-#[derive(Clone)]
-pub struct Sorted {
-    source: Arc<dyn Source>,
-    bytes: Arc<Region>,
-}
-
-impl Sorted {
-    /// It as a source, to filter or to combine with others in a [`Dataset`](crate::Dataset).
-    pub fn source(&self) -> Arc<dyn Source> {
-        self.source.clone()
-    }
-
-    /// Copies the archive, which is much faster than packing its source.
-    pub fn write_to<W: Write>(&self, mut out: W) -> Result<W> {
-        const STEP: u64 = 1 << 20;
-        let size = self.bytes.size();
-        for start in (0..size).step_by(STEP as usize) {
-            out.write_all(&self.bytes.read(start, STEP.min(size - start))?).map_err(Error::Write)?;
-        }
-        out.flush().map_err(Error::Write)?;
-        Ok(out)
     }
 }

@@ -11,7 +11,7 @@ use crate::{Damage, Fault};
 
 const PAGE_BYTES: usize = 32 << 10;
 /// Far above any scrape's record, and a bound on what a few compressed bytes can ask for.
-const MAX_RECORD_BYTES: usize = 1 << 29;
+const MAX_RECORD_BYTES: usize = 1 << 28;
 
 const PLACE: u8 = 0x07;
 const PADDING: u8 = 0;

@@ -66,7 +66,7 @@ impl Source for Head {
     }
 
     /// Opening it checked every record.
-    fn verify(&self) -> Result<()> {
+    fn verify(self: Arc<Self>) -> Result<()> {
         Ok(())
     }
 

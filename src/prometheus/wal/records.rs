@@ -5,6 +5,9 @@ use crate::codec::histogram::{Spans, bucket_indexes};
 use crate::series::{Bucket, Histogram, MetricMetadata, MetricType, Span};
 use crate::{Damage, Labels};
 
+/// The most labels in a series, or buckets in a histogram.
+const MAX_LIST: usize = 1 << 20;
+
 /// What an entry says about the series that its reference stands for.
 pub(super) enum Entry {
     Series(Labels),
@@ -57,7 +60,7 @@ fn list<'a, T>(
     cursor: &mut Cursor<'a>,
     mut item: impl FnMut(&mut Cursor<'a>) -> Result<T, Damage>,
 ) -> Result<Vec<T>, Damage> {
-    (0..cursor.count("the length of a list", cursor.rest().len())?).map(|_| item(cursor)).collect()
+    (0..cursor.count("the length of a list", cursor.rest().len().min(MAX_LIST))?).map(|_| item(cursor)).collect()
 }
 
 type Pairs<'a> = Vec<(&'a [u8], &'a [u8])>;

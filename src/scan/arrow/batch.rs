@@ -5,11 +5,11 @@ use std::sync::Arc;
 use arrow_array::types::{
     Int64Type, TimestampMicrosecondType, TimestampMillisecondType, TimestampNanosecondType, UInt64Type,
 };
-use arrow_array::{ArrayRef, BooleanArray, Float64Array, PrimitiveArray, RecordBatch, RecordBatchOptions, StringArray};
-use arrow_buffer::{BooleanBuffer, NullBuffer, ScalarBuffer};
-use arrow_schema::{ArrowError, Schema, SchemaRef};
+use arrow_array::{ArrayRef, BooleanArray, Float64Array, PrimitiveArray, RecordBatch, RecordBatchOptions};
+use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder, NullBuffer, ScalarBuffer};
+use arrow_schema::{Schema, SchemaRef};
 
-use super::{Column, dictionaries, histogram};
+use super::{Column, dictionaries, histogram, text};
 use crate::scan::{Dataset, Decoded, Needs, Task, buffers};
 use crate::series::{Extras, Kind, Kinds};
 use crate::{Error, Result, TimeUnit};
@@ -128,16 +128,28 @@ fn valid_where<T: Copy + Default>(len: usize, column: &[T], is_valid: impl Fn(T)
     if column.is_empty() {
         return (!is_valid(T::default())).then(|| NullBuffer::new_null(len));
     }
-    let valid = BooleanBuffer::collect_bool(len, |row| is_valid(column.get(row).copied().unwrap_or_default()));
-    Some(NullBuffer::new(valid)).filter(|nulls| nulls.null_count() > 0)
+    let mut valid = BooleanBufferBuilder::new(len);
+    valid.append_buffer(&BooleanBuffer::collect_bool(column.len(), |row| is_valid(column[row])));
+    valid.append_n(len - column.len(), is_valid(T::default()));
+    Some(NullBuffer::new(valid.finish())).filter(|nulls| nulls.null_count() > 0)
 }
 
 /// Rewrites each word as the bits of a double, and returns which rows have none.
 fn convert_to_floats(words: &mut [u64], extras: &Extras) -> Option<NullBuffer> {
-    for (word, kind) in words.iter_mut().zip(&extras.kinds) {
-        *word = kind.to_f64(*word).unwrap_or(0.0).to_bits();
+    let mut has_nulls = false;
+    for (kind, rows) in extras.stretches(0..words.len()) {
+        let words = &mut words[rows];
+        match kind {
+            Kind::Float => {}
+            Kind::Int => words.iter_mut().for_each(|word| *word = (*word as i64 as f64).to_bits()),
+            Kind::Uint | Kind::Bool => words.iter_mut().for_each(|word| *word = (*word as f64).to_bits()),
+            Kind::Text | Kind::Histogram => {
+                words.fill(0);
+                has_nulls = true;
+            }
+        }
     }
-    valid_where(words.len(), &extras.kinds, |kind| kind.to_f64(0).is_some())
+    has_nulls.then(|| valid_where(words.len(), &extras.kinds, |kind| !kind.has_table())).flatten()
 }
 
 fn exact_column(kind: Kind, words: &[u64], extras: &Extras) -> Result<ArrayRef> {
@@ -152,12 +164,7 @@ fn exact_column(kind: Kind, words: &[u64], extras: &Extras) -> Result<ArrayRef> 
         Kind::Bool => {
             Arc::new(BooleanArray::new(BooleanBuffer::collect_bool(words.len(), |row| words[row] != 0), nulls()))
         }
-        Kind::Text => {
-            let texts = indexes.map(|index| Some(&*extras.texts[index?]));
-            let bytes: usize = texts.clone().flatten().map(str::len).sum();
-            i32::try_from(bytes).map_err(|_| ArrowError::OffsetOverflowError(bytes))?;
-            Arc::new(texts.collect::<StringArray>())
-        }
+        Kind::Text => text::array(words, extras, nulls())?,
         Kind::Histogram => histogram::array(indexes.map(|index| Some(&extras.histograms[index?])))?,
     })
 }

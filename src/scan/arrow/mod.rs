@@ -4,6 +4,7 @@ mod batch;
 mod columns;
 mod dictionaries;
 mod histogram;
+mod text;
 
 pub use batch::BatchLayout;
 pub use columns::{Column, RESERVED_NAMES};

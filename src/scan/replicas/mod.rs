@@ -77,8 +77,8 @@ impl Source for Unreplicated {
         self.inner.parts()
     }
 
-    fn verify(&self) -> Result<()> {
-        self.inner.verify()
+    fn verify(self: Arc<Self>) -> Result<()> {
+        self.inner.clone().verify()
     }
 
     fn cursor(self: Arc<Self>, selection: &Selection) -> Result<Box<dyn SeriesCursor>> {
@@ -112,7 +112,7 @@ impl Source for Replicated {
         Ok(Vec::new())
     }
 
-    fn verify(&self) -> Result<()> {
+    fn verify(self: Arc<Self>) -> Result<()> {
         Ok(())
     }
 

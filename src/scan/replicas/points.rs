@@ -64,7 +64,7 @@ pub(super) fn decode(chunks: &[Chunk], span: Span) -> Result<Points> {
         match chunk.store.read(chunk, rows, 0, wanted)? {
             Stored::Xor(bytes) => xor.push((chunk, bytes)),
             Stored::Xor2(bytes) => xor2.push((chunk, bytes)),
-            Stored::Decoded { .. } => points.add(chunk.span.intersect(span), &times, &words, &extras),
+            Stored::Decoded => points.add(chunk.span.intersect(span), &times, &words, &extras),
         }
     }
     for (dialect, jobs) in [(Dialect::Prometheus, xor), (Dialect::Xor2, xor2)] {

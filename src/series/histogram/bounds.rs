@@ -1,6 +1,12 @@
 //! The range of values that each bucket covers.
 
+use std::sync::LazyLock;
+
 use super::{Bucket, Histogram, filled};
+
+/// The bits of 2 to the power of each 256th.
+static STEPS: LazyLock<[u64; 256]> =
+    LazyLock::new(|| std::array::from_fn(|step| (step as f64 / 256.0).exp2().to_bits()));
 
 /// Where a bucket lies. Custom buckets all count as positive.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -59,6 +65,12 @@ impl Histogram {
         if self.schema == Self::CUSTOM_SCHEMA {
             let listed = |index| self.custom_bounds.get(index).copied().unwrap_or(f64::INFINITY);
             return usize::try_from(index).map_or(f64::NEG_INFINITY, listed);
+        }
+        // The usual schemas cut each doubling into at most 256 steps, and a normal double's exponent is a field of its own.
+        if let Ok(shift @ ..18) = u32::try_from(8i32.saturating_sub(self.schema))
+            && let doublings @ -1022..=1023 = index << shift >> 8
+        {
+            return f64::from_bits(STEPS[(index << shift) as usize % 256].wrapping_add_signed(doublings << 52));
         }
         let exponent = index as f64 * 2f64.powi(self.schema.saturating_neg());
         // The bucket that ends at 2^1024 holds the largest doubles; the next holds only +Inf.

@@ -46,10 +46,12 @@ pub fn read(file: &[u8], mut budget: usize) -> Option<Vec<(Labels, Vec<Sample>)>
             let end = Bytes(record.0).fixed(8)?.checked_add(Bytes(record.0.get(8..)?).fixed(4)?)?;
             let directory = unpack(parts.extent(record)?)?;
             let payload = unpack(parts.checked(end, record.fixed(4)?, record.fixed(4)?)?)?;
-            let (page_span, members) = (record.span()?, record.fixed(2)? as usize..=record.fixed(2)? as usize);
+            let (page_span, (least, greatest)) = (record.span()?, record.span()?);
+            let members = record.fixed(2)? as usize..=record.fixed(2)? as usize;
             for (position, samples) in page(&directory, &payload, &timelines, types, &mut budget)? {
                 let covers = |(min, max): (i64, i64)| samples.iter().all(|sample| (min..=max).contains(&sample.time));
                 require(members.contains(&position) && [file_span, group_span, page_span].into_iter().all(covers))?;
+                require(samples.iter().filter_map(rank).all(|rank| (least..=greatest).contains(&rank)))?;
                 series.get_mut(position)?.1.extend(samples);
             }
             Some(())
@@ -57,7 +59,9 @@ pub fn read(file: &[u8], mut budget: usize) -> Option<Vec<(Labels, Vec<Sample>)>
         metrics.extend([series.first()?, series.last()?].map(|(labels, _)| order_key(labels).0));
         Some(series)
     })?;
-    require(section(2).all(Bytes::str)? == metrics && section(3).all(Bytes::str)?.is_sorted())?;
+    let names = section(3).all(Bytes::str)?;
+    let mut used_names = groups.iter().flatten().flat_map(|(labels, _)| labels).map(|(name, _)| &name[..]);
+    require(section(2).all(Bytes::str)? == metrics && names.is_sorted() && used_names.all(|it| names.contains(&it)))?;
     check_label_index(section(5).all(|record| unpack(parts.extent(record)?))?, &groups)?;
     section(6).all(|record| parts.extent(record))?;
     section(7).all(|ulid| ulid.take(16))?;
@@ -77,6 +81,28 @@ fn is_stale(sample: &Sample) -> bool {
     sample.value == Value::Number(0, STALE) || matches!(&sample.value, Value::Histogram(it) if it.sum == STALE)
 }
 
+fn rank_of_double(bits: u64) -> i64 {
+    if bits >> 63 == 1 { bits as i64 ^ i64::MAX } else { bits as i64 }
+}
+
+/// The rank of a number that is no stale marker.
+fn rank(sample: &Sample) -> Option<i64> {
+    Some(rank_of_double(match sample.value {
+        Value::Number(0, word) if word != STALE => word,
+        Value::Number(1, word) => (word as i64 as f64).to_bits(),
+        Value::Number(2 | 3, word) => (word as f64).to_bits(),
+        _ => return None,
+    }))
+}
+
+fn expansion(value: &Value) -> usize {
+    match value {
+        Value::Text(text) => text.len(),
+        Value::Histogram(it) => 16 * (it.buckets[0].len() + it.buckets[1].len() + it.bounds.len()),
+        Value::Number(..) => 0,
+    }
+}
+
 /// Whether `le` is no number, its place among numbers, and its text.
 type Bound = (bool, i64, Vec<u8>);
 
@@ -84,8 +110,7 @@ fn order_key(labels: &Labels) -> (Vec<u8>, Labels, Option<Bound>) {
     let mut rest: BTreeMap<_, _> = labels.iter().cloned().collect();
     let bound = rest.remove(&b"le"[..]).map(|text| {
         let number = String::from_utf8_lossy(&text).parse::<f64>().ok().filter(|number| !number.is_nan());
-        let bits = number.map_or(0, |number| number.to_bits() as i64);
-        (number.is_none(), if bits < 0 { bits ^ i64::MAX } else { bits }, text)
+        (number.is_none(), number.map_or(0, |number| rank_of_double(number.to_bits())), text)
     });
     (rest.remove(&b"__name__"[..]).unwrap_or_default(), rest.into_iter().collect(), bound)
 }
@@ -189,7 +214,7 @@ fn page(
             clocks.push((if times.is_empty() { clock_column.count(MAX_SAMPLES)? } else { times.len() }, times));
         }
         let (count, mut times) = clocks[code.checked_sub(1).unwrap_or(clocks.len() - 1)].clone();
-        require((codec == 4) == times.is_empty())?;
+        require(count > 0 && (codec == 4) == times.is_empty())?;
         *budget = budget.checked_sub(count + 1)?;
         let base = if matches!(codec, 2 | 3) {
             bases.get(bases.len() - distances.count(bases.len())?)?.clone()?
@@ -224,6 +249,7 @@ fn page(
                 .map(|&word| (kind != 3 || word <= 1).then_some(Value::Number(kind, word)))
                 .collect::<Option<_>>()?,
         };
+        require(kind < 4 || sizes.count(1 << 27)? == values.iter().map(expansion).sum::<usize>())?;
         let starts = if has_starts { words(&mut own, count)? } else { vec![0; count] };
         require(values.len() == count && (codec == 4 || own.0.is_empty()))?;
         let sample = |((time, value), start): ((i64, Value), u64)| Sample { time, value, start: start as i64 };
@@ -232,5 +258,5 @@ fn page(
         bases.push((kind < 4 && codec != 4).then_some((base.0 + 1, numbers)));
         chunks.push((series, samples));
     }
-    (payload.0.is_empty() && chunks.len() <= 1 << 16).then_some(chunks)
+    (payload.0.is_empty() && (1..=1 << 16).contains(&chunks.len())).then_some(chunks)
 }

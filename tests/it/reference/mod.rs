@@ -7,6 +7,8 @@ pub mod gorilla;
 mod sequences;
 mod values;
 
+#[allow(unused_imports, reason = "the fuzz targets share this module")]
+pub use bytes::crc;
 pub use file::read;
 
 /// Names and values: `__name__` first, `le` last.

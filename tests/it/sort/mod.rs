@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Float64Array, RecordBatch, StringArray, TimestampNanosecondArray};
-use silverpack::ingest::sort::{Options, Sorted, Sorter};
+use silverpack::ingest::sort::{Batch, Options, Sorted, Sorter};
 use silverpack::series::{Kind, Run, STALE_BITS, Value};
 use silverpack::{Dataset, Error, Labels, OpenOptions, ReaderBuilder, Time, TimeUnit, WriteOptions};
 
-use crate::support::{Contents, EXAMPLE, Sample, read, read_path, whole};
+use crate::support::{Contents, EXAMPLE, Sample, in_memory, read, read_path, whole};
 
 fn sorter(memory: usize) -> Sorter {
     Sorter::new(Options { write: WriteOptions { memory, ..WriteOptions::default() }, ..Options::default() })
@@ -110,4 +110,46 @@ fn each_sealed_input_is_an_origin_of_its_own() {
     });
     let error = read(&whole(Dataset::from_sources(sources.into(), &OpenOptions::default()).unwrap())).unwrap_err();
     assert!(error.to_string().starts_with("a.csv and b.csv overlap"), "{error}");
+}
+
+#[test]
+fn rows_in_time_order_give_the_same_samples_whatever_breaks_that_order() {
+    const TIMES: i64 = 40_000;
+    // A time and a series that come after two thirds of the rows: in order, last by name, first by name, and late.
+    for (time, number) in [(TIMES * 2 / 3, 2), (0, 9), (TIMES, 0), (5, 3)] {
+        let (mut sorter, mut expected) = (sorter(4 << 20), BTreeMap::<_, Vec<_>>::new());
+        let names: Vec<_> = (0..10).map(series).collect();
+        for now in 0..TIMES {
+            let extra = (now == TIMES * 2 / 3).then_some((time, number));
+            // One series pauses for longer than a stretch.
+            let usual = [3, 1, 2, 4].into_iter().filter(|&number| number != 4 || now / 15_000 != 1);
+            for (position, (time, number)) in usual.map(|number| (now, number)).chain(extra).enumerate() {
+                let word = (now as f64 + position as f64 / 8.0).to_bits();
+                sorter.push(names[number].as_ref(), Time::millis(time), Value::Float(f64::from_bits(word))).unwrap();
+                let sample = Sample { time, kind: Kind::Float, word, text: None, start: 0 };
+                expected.entry(&names[number]).or_default().push(sample);
+            }
+        }
+        expected.values_mut().for_each(|samples| samples.sort_by_key(|sample| sample.time));
+        let expected: Contents = expected.into_iter().map(|(labels, samples)| (labels.clone(), samples)).collect();
+        let file = sorter.finish(Vec::new()).unwrap();
+        let plan = whole(in_memory(&[&file]).unwrap());
+        assert!(read(&plan).unwrap() == expected, "series {number} at {time}");
+        assert!(crate::reference::read(&file, usize::MAX).is_some());
+        plan.dataset.verify(|_| ()).unwrap();
+    }
+}
+
+#[test]
+fn two_spellings_of_a_series_keep_their_order_in_a_batch() {
+    let mut batch = Batch::default();
+    for row in 0..1000 {
+        let spelling = [&b"a"[..], b"other", b"\"a\"", b"other"][row % 4];
+        let id = batch.series(spelling, || Ok::<_, Error>(series(row % 2))).unwrap();
+        batch.push(id, Time::millis(0), Value::Int(row as i64)).unwrap();
+    }
+    batch.group();
+    let mut sorter = sorter(1 << 20);
+    sorter.add(&mut batch).unwrap();
+    assert!(contents(&sorter.seal("input").unwrap())[0].1.is_sorted_by_key(|sample| sample.word));
 }

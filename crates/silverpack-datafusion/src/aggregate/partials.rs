@@ -10,11 +10,11 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use silverpack::scan::{BatchLayout, Column, Stretch, label_columns};
+use silverpack::series::order_key;
 
 use super::cells::{Cell, Cells, Shape};
 use super::totals::Totals;
 use crate::SamplesTable;
-use crate::narrow::order_key;
 use crate::promql::GridReader;
 use crate::scan::{Batches, Claims};
 use crate::tables::listed;

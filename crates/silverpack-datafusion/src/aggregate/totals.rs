@@ -1,9 +1,9 @@
 //! The count, sum and extremes of some samples. These loops are written for the compiler to vectorise, so
 //! everything is inlined into the caller's [`SimdLevel::vectorize`](silverpack::SimdLevel::vectorize).
 
-use silverpack::series::Span;
+use silverpack::series::{Span, order_key};
 
-use crate::narrow::{ValueSet, order_key};
+use crate::narrow::ValueSet;
 
 const LANES: usize = 8;
 /// Independent sums in flight, to hide the latency of addition.

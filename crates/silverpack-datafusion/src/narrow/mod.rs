@@ -10,7 +10,7 @@ use datafusion::scalar::ScalarValue;
 
 pub(crate) use labels::{is_on_labels, label_values, pinned_text, require, select_series};
 pub(crate) use time::{TimeBounds, instant, timestamp_zone};
-pub(crate) use value::{ValueSet, order_key};
+pub(crate) use value::ValueSet;
 
 /// Reads `subject OP literal`, written either way round.
 fn comparison(expr: &Expr) -> Option<(&Expr, Operator, &ScalarValue)> {

@@ -3,17 +3,12 @@
 
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
 use datafusion::scalar::ScalarValue;
+use silverpack::series::{ValueRanges, order_key};
 
 use super::{comparison, is_column};
 
 /// Each range takes a pass over the values.
 const MAX_RANGES: usize = 16;
-
-/// Turns the bits of a double into an integer of the same rank. Applied to that integer, it gives back the bits.
-#[inline(always)]
-pub(crate) fn order_key(bits: u64) -> i64 {
-    (bits ^ ((bits as i64 >> 63) as u64 >> 1)) as i64
-}
 
 /// The values for which a condition is true.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -31,6 +26,11 @@ impl ValueSet {
 
     pub(crate) fn has_null(&self) -> bool {
         self.on_null == Some(true)
+    }
+
+    /// What a scan may skip by. It knows nothing of nulls.
+    pub(crate) fn hint(&self) -> Option<ValueRanges> {
+        (!self.has_null()).then(|| ValueRanges(self.ranges.as_slice().into()))
     }
 
     /// Reads comparisons of `value` with numbers, `isnan` and `IS NULL`, joined by `AND`, `OR` and `NOT`.

@@ -16,7 +16,7 @@ use silverpack::{Plan, Selector};
 use super::Selection;
 use super::ordering::{ascending, orderings};
 use crate::error::external;
-use crate::narrow::{self, TimeBounds};
+use crate::narrow::{self, TimeBounds, ValueSet};
 use crate::promql::{Grid, GridReader};
 use crate::scan::{Batches, Claims, Scan, Share};
 use crate::window::{Numbering, SERIES_NUMBER};
@@ -72,6 +72,7 @@ impl SamplesTable {
             _ if narrow::is_on_labels(filter, &self.layout) => TableProviderFilterPushDown::Exact,
             Some(bounds) if bounds.is_exact => TableProviderFilterPushDown::Exact,
             Some(_) => TableProviderFilterPushDown::Inexact,
+            None if self.grid.is_none() && ValueSet::of(filter).is_some() => TableProviderFilterPushDown::Inexact,
             None => TableProviderFilterPushDown::Unsupported,
         }
     }
@@ -81,6 +82,10 @@ impl SamplesTable {
         let (mut plan, mut grid, unit) = (self.plan.clone(), self.grid.clone(), self.plan.dataset.unit());
         let (label_filters, time_filters): (Vec<_>, Vec<_>) =
             filters.iter().cloned().partition(|filter| narrow::is_on_labels(filter, &self.layout));
+        let (value_filters, time_filters): (Vec<_>, Vec<_>) =
+            time_filters.into_iter().partition(|filter| ValueSet::of(filter).is_some());
+        let values = value_filters.iter().filter_map(ValueSet::of).reduce(|all, set| all.and(&set));
+        plan.value_hint = values.and_then(|values| values.hint()).filter(|_| grid.is_none());
         let each = time_filters.iter().filter_map(|filter| TimeBounds::of(filter, unit));
         let mut bounds = each.fold(TimeBounds::ALL, |all, bounds| all.and(&bounds));
         if let Some(grid) = &mut grid {

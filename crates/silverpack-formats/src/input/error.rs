@@ -9,6 +9,15 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// The result of reading one record. The box keeps success cheap.
 pub(super) type Outcome<T = ()> = Result<T, Box<Problem>>;
 
+/// The most fields in a CSV record, and the most labels or fields in a line of a text protocol.
+pub(super) const MAX_FIELDS: usize = 1 << 17;
+
+/// Fails if a list that has `len` items may take no more.
+#[inline]
+pub(super) fn check_room(len: usize) -> Outcome {
+    if len < MAX_FIELDS { Ok(()) } else { Err(Problem::TooManyColumns(MAX_FIELDS).into()) }
+}
+
 /// Why input could not be read.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -106,7 +115,7 @@ pub enum Problem {
     Json(String),
     #[error("this is a JSON array, where JSON Lines has one object a line; convert it with `jq -c '.[]'`")]
     JsonArray,
-    #[error("there are over {0} columns")]
+    #[error("there are over {0} columns, or labels in one line")]
     TooManyColumns(usize),
     #[error(
         "the row has {found} fields, where the header has {expected}; if it is not data, --rejects FILE sets it aside"

@@ -15,6 +15,9 @@ const REJECTED: Omission = Omission("bad records set aside in the --rejects file
 pub(super) const OPEN_END: Omission =
     Omission("inputs end without a line break; if one was cut short, so may its last value be");
 
+/// The most chunks parsed at once. More would only wait for the sorter, which takes them one at a time.
+pub(super) const MOST_RUNNING: usize = 16;
+
 /// A record that could not be read.
 pub(super) struct Bad {
     pub(super) place: Place,
@@ -46,7 +49,7 @@ impl SetAside {
 pub(super) struct Parsed {
     pub(super) batch: Batch,
     pub(super) set_aside: SetAside,
-    /// Each says one thing about a family, and leaves the rest unknown.
+    /// Each says one thing about a family. When delivered, they are instead the families that have changed, whole.
     pub(super) metadata: Vec<(String, MetricMetadata)>,
 }
 
@@ -123,7 +126,7 @@ impl<'a> Job<'a> {
         rayon::in_place_scope_fifo(|scope| {
             let (mut running, mut spare, mut ending) = (VecDeque::new(), None, None);
             loop {
-                while ending.is_none() && running.len() < threads + 2 {
+                while ending.is_none() && running.len() < MOST_RUNNING.min(threads + 2) {
                     match chunks.next() {
                         Some(Ok(chunk)) => {
                             let ((sender, receiver), parse) = (sync_channel(1), &parse);
@@ -148,15 +151,17 @@ impl<'a> Job<'a> {
     fn take(&mut self, parsed: &mut Parsed) -> Result<()> {
         self.tally.add(REJECTED, parsed.set_aside.records.len() as u64);
         self.rejects.add(self.path, &std::mem::take(&mut parsed.set_aside.records))?;
-        for (family, MetricMetadata { metric_type, unit, help }) in parsed.metadata.drain(..) {
-            let known = self.metadata.entry(family).or_default();
+        for (family, MetricMetadata { metric_type, unit, help }) in std::mem::take(&mut parsed.metadata) {
+            let known = self.metadata.entry(family.clone()).or_default();
+            let before = known.clone();
             match (unit.is_empty(), help.is_empty()) {
                 (false, _) => known.unit = unit,
                 (_, false) => known.help = help,
                 _ => known.metric_type = metric_type,
             }
+            parsed.metadata.extend((*known != before).then(|| (family, known.clone())));
         }
-        (self.deliver)(parsed, &self.possible_ids)
+        (self.deliver)(parsed, &self.possible_ids).inspect(|()| parsed.metadata.clear())
     }
 }
 

@@ -10,7 +10,7 @@ use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::blocks::{Block, Blocks};
-use super::error::{Outcome, utf8};
+use super::error::{MAX_FIELDS, Outcome, utf8};
 use super::job::{Bad, Job};
 use super::table::{self, Cell, Header, Rows};
 use super::{Place, Problem, Result};
@@ -41,6 +41,9 @@ impl<'a> Visitor<'a> for Collect<'a, '_> {
                 [b'"' | b'{' | b'[', ..] => Cell::Json(value.get()),
                 digits => Cell::Digits(digits),
             };
+            if self.0.len() == MAX_FIELDS {
+                return Err(serde::de::Error::custom(format_args!("there are over {MAX_FIELDS} keys")));
+            }
             self.0.push((key, cell));
         }
         Ok(())

@@ -24,12 +24,13 @@ mod time;
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 
+pub use arrow::hide_decoder_panics;
 use arrow_array::RecordBatchReader;
 pub use error::{Error, Place, Problem, Result};
 pub use format::Format;
 pub use options::{ClockChange, DecimalMark, EpochUnit, Options};
 use silverpack::ingest::sort::{Batch, Sorted, Sorter};
-use silverpack::series::{Omission, Tally};
+use silverpack::series::{MetricMetadata, Omission, Tally};
 use silverpack::{Dataset, OpenOptions, Plan, WriteOptions};
 
 use self::bytes::Origin;
@@ -127,12 +128,13 @@ pub fn read_arrow(
 
 /// Hands samples to `sink` as soon as their records have arrived, in input order, up to the first bad record.
 ///
-/// A table's layout follows from the rows that arrive first.
+/// It also gets the metric families whose type, unit or help is new. A table's layout follows from
+/// the rows that arrive first.
 pub fn stream(
     reader: impl Read,
     options: &Options,
     tally: &Tally,
-    mut sink: impl FnMut(&Batch) -> silverpack::Result<()>,
+    mut sink: impl FnMut(&Batch, &[(String, MetricMetadata)]) -> silverpack::Result<()>,
 ) -> Result<()> {
     let path = Path::new("stdin");
     let mut rejects = Rejects::appending(options)?;
@@ -143,8 +145,8 @@ pub fn stream(
             parsed.batch.runs().try_for_each(|(labels, run)| sorter.write(labels, parsed.batch.unit(), run))?;
             table::check_repeats(&sorter.seal(path)?, ids)?;
         }
-        if !parsed.batch.is_empty() {
-            sink(&parsed.batch)?;
+        if !parsed.batch.is_empty() || !parsed.metadata.is_empty() {
+            sink(&parsed.batch, &parsed.metadata)?;
         }
         parsed.batch.clear(options.sort.write.memory / 16);
         Ok(())

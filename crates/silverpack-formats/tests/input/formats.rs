@@ -3,9 +3,10 @@
 use std::io::Write;
 use std::sync::Arc;
 
+use arrow_array::types::Int8Type;
 use arrow_array::{
-    ArrayRef, BooleanArray, Date32Array, Decimal128Array, Float32Array, Int8Array, RecordBatch, RecordBatchIterator,
-    StringViewArray, UInt64Array,
+    ArrayRef, BooleanArray, Date32Array, Decimal128Array, DictionaryArray, Float32Array, Int8Array, RecordBatch,
+    RecordBatchIterator, StringViewArray, TimestampMicrosecondArray, UInt64Array,
 };
 use silverpack::ingest::sort::{Batch, Sorter};
 use silverpack::series::{Bucket, Histogram, STALE_BITS, Tally, Value};
@@ -143,4 +144,39 @@ fn json_that_is_not_a_table_names_the_cause() {
         try_read("a.jsonl", text, &with(|it| it.values = names(&["a"]))).unwrap()[1],
         "a 2025-01-01T00:00:01Z 2.5"
     );
+}
+
+#[test]
+fn a_wide_table_reads_alike_by_column_and_by_row() {
+    let rows = || 0..5_000i64;
+    let sites: DictionaryArray<Int8Type> = rows().map(|row| [Some("a"), None, Some("b,c")][row as usize % 3]).collect();
+    // An empty label and a null one name the same series.
+    for blank in ["x", ""] {
+        let columns: [(_, ArrayRef); 6] = [
+            ("time", Arc::new(TimestampMicrosecondArray::from_iter_values(rows().map(|row| row / 50 * 1_500 % 9_000)))),
+            ("site", Arc::new(sites.clone())),
+            ("room", Arc::new(StringViewArray::from_iter(rows().map(|row| (row % 2 == 0).then_some(blank))))),
+            ("id", Arc::new(Int8Array::from_iter_values(rows().map(|row| (row % 7 - 3) as i8)))),
+            ("heat", Arc::new(Float32Array::from_iter(rows().map(|row| (row % 5 > 0).then_some(row as f32 / 10.0))))),
+            ("count", Arc::new(Int8Array::from_iter_values(rows().map(|row| row as i8)))),
+        ];
+        let batch = RecordBatch::try_from_iter(columns).unwrap();
+        // Times in a named zone are placed one by one.
+        let [by_column, by_row] = [None, Some("UTC".into())].map(|timezone| {
+            let options = Options { timezone, labels: names(&["id"]), ..Options::default() };
+            let reader = RecordBatchIterator::new([Ok(batch.slice(3, 4_000)), Ok(batch.clone())], batch.schema());
+            lines(input::read_arrow(reader, "frame", &options, &OpenOptions::default()).unwrap().dataset())
+        });
+        assert!(by_column == by_row && by_row.len() == 9_000 + 7_200);
+    }
+}
+
+#[test]
+fn a_line_cannot_ask_for_much_memory() {
+    let many = |item: &str| item.repeat(1 << 18);
+    refuses("a.csv", format!("time,a\n2025-01-01,1\n2025-01-02{}\n", many(",1")), &["line 3", "131072 columns"]);
+    refuses("a.csv", format!("time{}\n2025-01-01,1\n", many(",a")), &["131072 columns"]);
+    refuses("a.jsonl", format!("{{{}\"ts\":1}}\n", many("\"a\":1,")), &["131072 keys"]);
+    refuses("a.prom", format!("m{{{}}} 1 1\n", many("a=\"\",")), &["line 1", "131072"]);
+    refuses("a.lp", format!("m {}b=1 1\n", many("a=1,")), &["line 1", "131072"]);
 }

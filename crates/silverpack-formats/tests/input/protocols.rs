@@ -116,7 +116,7 @@ fn a_stream_delivers_each_record_before_it_waits_for_the_next() {
     ] {
         let delivered = RefCell::default();
         let reader = Trickle(pieces.into_iter(), &[], &delivered);
-        let outcome = input::stream(reader, &with(|it| it.format = Some(format)), &Tally::default(), |batch| {
+        let outcome = input::stream(reader, &with(|it| it.format = Some(format)), &Tally::default(), |batch, _| {
             *delivered.borrow_mut().last_mut().unwrap() += batch.len();
             Ok(())
         });

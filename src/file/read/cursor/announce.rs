@@ -2,11 +2,12 @@
 
 use std::ops::Range;
 
+use super::pages::may_match;
 use crate::Result;
 use crate::file::layout::{GroupRecord, PageRecord};
 use crate::file::read::Archive;
 use crate::file::read::page::Page;
-use crate::series::Span;
+use crate::series::Selection;
 
 /// Timelines this small cost less than finding out which of them are needed.
 const FEW_TIMELINE_BYTES: u64 = 512 << 10;
@@ -18,11 +19,11 @@ pub(super) fn group_indexes(archive: &Archive, groups: &[usize]) {
     archive.blob.prefetch(&ranges.collect::<Vec<_>>());
 }
 
-/// Announces a group's pages that may hold the `selected` series in `span`, and returns their size.
-pub(super) fn pages(archive: &Archive, group: &GroupRecord, selected: &[u32], span: Span) -> Result<u64> {
+/// Announces a group's pages that may hold the `selected` series' wanted samples, and returns their size.
+pub(super) fn pages(archive: &Archive, group: &GroupRecord, selected: &[u32], selection: &Selection) -> Result<u64> {
     let is_wanted = |page: &&PageRecord| {
         let first = selected.partition_point(|&series| (series as usize) < *page.series().start());
-        page.span.get().overlaps(span)
+        may_match(page, selection)
             && selected.get(first).is_some_and(|&series| page.series().contains(&(series as usize)))
     };
     let table = archive.page_table(group)?;

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use silverpack::TimeUnit;
 use silverpack::ingest::append::Appender;
 use silverpack::ingest::sort::Batch;
-use silverpack::series::{Samples, SeriesList, Tally};
+use silverpack::series::{MetricMetadata, Samples, SeriesList, Tally};
 use silverpack_formats::input;
 
 use crate::failure::Result;
@@ -27,11 +27,12 @@ struct Parcel {
     /// Where each series' samples end.
     ends: Vec<usize>,
     samples: Samples,
+    metadata: Vec<(String, MetricMetadata)>,
 }
 
-impl From<&Batch> for Parcel {
-    fn from(batch: &Batch) -> Self {
-        let mut parcel = Self { unit: batch.unit(), ..Self::default() };
+impl Parcel {
+    fn new(batch: &Batch, metadata: &[(String, MetricMetadata)]) -> Self {
+        let mut parcel = Self { unit: batch.unit(), metadata: metadata.to_vec(), ..Self::default() };
         for (labels, run) in batch.runs() {
             parcel.series.push(labels);
             parcel.samples.extend(run);
@@ -39,11 +40,10 @@ impl From<&Batch> for Parcel {
         }
         parcel
     }
-}
 
-impl Parcel {
     /// Counts in `written` what it has given to the appender.
     fn write_to(&self, appender: &mut Appender, written: &mut u64) -> silverpack::Result<()> {
+        self.metadata.iter().for_each(|(family, about)| appender.describe(family, about));
         let mut start = 0;
         for (labels, &end) in self.series.iter().zip(&self.ends) {
             for run in self.samples.runs(std::mem::replace(&mut start, end)..end) {
@@ -77,7 +77,9 @@ fn parse(path: &Path, options: input::Options, tally: &Tally) -> (Receiver<Parce
             false => Box::new(File::open(&path).map_err(silverpack::Error::io(&path))?),
         };
         let gone = |_| silverpack::Error::Write(std::io::Error::other("the appender has stopped"));
-        Ok(input::stream(reader, &options, &tally, |batch| sender.send(batch.into()).map_err(gone))?)
+        Ok(input::stream(reader, &options, &tally, |batch, metadata| {
+            sender.send(Parcel::new(batch, metadata)).map_err(gone)
+        })?)
     });
     (parcels, parser)
 }

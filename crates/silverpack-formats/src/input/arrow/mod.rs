@@ -1,21 +1,23 @@
 //! Arrow batches, from memory, from IPC or from Parquet.
 
 mod columns;
+mod guard;
 mod parquet;
 
 use std::io::{BufReader, Read};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use arrow_array::{RecordBatch, RecordBatchReader};
 use arrow_ipc::reader::{FileReader, StreamReader};
 use arrow_schema::{ArrowError, DataType, Schema};
 
 use self::columns::Chunk;
+use self::guard::guarded;
+pub use self::guard::hide_decoder_panics;
 pub(super) use self::parquet::read_parquet;
 use super::bytes::RandomAccess;
 use super::job::{Job, Parsed};
 use super::table::{self, Header, Layout};
-use super::{Error, Options, Problem, Result};
+use super::{Options, Result};
 
 /// The cells parsed as one piece of work.
 const CHUNK_CELLS: usize = 1 << 18;
@@ -48,11 +50,6 @@ fn header_of(schema: &Schema) -> Header {
         header.text_columns.extend(values.is_string().then_some(column));
     }
     header
-}
-
-/// The Arrow and Parquet decoders panic on some damaged files.
-fn guarded<T, E: Into<Problem>>(decode: impl FnOnce() -> Result<T, E>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(decode)).map_err(|_| Problem::Undecodable)?.map_err(Error::of)
 }
 
 /// Cuts batches to size, and numbers their rows from `offset`.
@@ -96,9 +93,13 @@ fn parse(
         && fields.iter().any(|field| field.name() == "value")
         && fields.iter().any(|field| matches!(&**field.name(), "series" | "__name__"))
         && (options.timezone.is_none() || !fields.iter().any(is_local));
-    // Whole runs are copied if the types are a scan's own. Row by row reads any others, and says where a fault is.
+    // Whole runs or columns are copied where the types allow. Row by row reads any others, and says where a fault is.
     let len = parsed.batch.len();
-    if is_as_scanned && parsed.batch.extend_from_arrow(&chunk.batch).is_ok() {
+    let is_copied = match is_as_scanned {
+        true => parsed.batch.extend_from_arrow(&chunk.batch).is_ok(),
+        false => table::add_columns(layout, &chunk.batch, &mut parsed.batch).is_some(),
+    };
+    if is_copied {
         return Ok(());
     }
     parsed.batch.truncate(len);

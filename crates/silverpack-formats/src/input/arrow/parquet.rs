@@ -14,13 +14,13 @@ use parquet::file::reader::{ChunkReader, Length};
 use super::{chunk_rows, chunks, guarded, header_of, parse};
 use crate::input::Result;
 use crate::input::bytes::RandomAccess;
-use crate::input::job::Job;
+use crate::input::job::{Job, MOST_RUNNING};
 use crate::input::table;
 
 /// The most rows decoded at a time, so that they are still in the CPU's cache when read.
 const BATCH_ROWS: usize = 1 << 14;
 /// What a cell takes on its way to the sorter, with room to spare.
-const CELL_BYTES: usize = 96;
+const CELL_BYTES: usize = 64;
 
 impl Length for RandomAccess {
     fn len(&self) -> u64 {
@@ -61,7 +61,8 @@ pub(in crate::input) fn read_parquet(job: &mut Job<'_>, file: RandomAccess) -> R
         table::settle(job, header.clone(), &mut chunks(guarded(|| builder().build())?, 0, &header, options))?;
     table::check_columns(&layout, options)?;
 
-    let cells = options.sort.write.memory / CELL_BYTES / (rayon::current_num_threads() + 2);
+    // The same on any threads, since an archive can keep these cuts.
+    let cells = options.sort.write.memory / CELL_BYTES / MOST_RUNNING;
     let most = (cells.min(1 << 22) / header.names.len().max(1)).max(1024);
     let mut total = 0u64;
     let parts = metadata.metadata().row_groups().iter().enumerate().flat_map(|(group, about)| {

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use silverpack::series::METRIC_NAME;
 
 use super::split::Records;
-use crate::input::error::Outcome;
+use crate::input::error::{MAX_FIELDS, Outcome, check_room};
 use crate::input::table::{Cell, Header, is_time_name};
 use crate::input::time::is_date;
 use crate::input::{Options, Problem, number};
@@ -64,7 +64,12 @@ fn rows(text: &[u8], delimiter: u8) -> Vec<Row<'_>> {
         let mut cells = Vec::new();
         records.next(&mut cells).map(|(range, _)| Row { cells, range })
     };
-    std::iter::from_fn(next).filter(|row| row.filled() > 0).take(ROWS_LOOKED_AT).collect()
+    let mut cells = 0;
+    let has_room = |row: &Row<'_>| {
+        cells += row.cells.len();
+        cells <= 8 * MAX_FIELDS
+    };
+    std::iter::from_fn(next).filter(|row| row.filled() > 0).take(ROWS_LOOKED_AT).take_while(has_room).collect()
 }
 
 /// The number of fields that most rows have, of those with several.
@@ -125,6 +130,7 @@ pub(super) fn find(head: &[u8], usual: Option<u8>, options: &Options) -> Outcome
     };
     let (_, delimiter, rows, at) =
         candidates.into_iter().filter_map(attempt).min_by_key(|found| found.0).ok_or(Problem::NoHeader)?;
+    check_room(rows[at].cells.len())?;
     let header_rows =
         rows.get(at..at.saturating_add(options.header_rows.unwrap_or(1).max(1))).ok_or(Problem::NoHeader)?;
     Ok(Found {

@@ -8,7 +8,7 @@ use std::ops::Range;
 use memchr::{memchr, memrchr};
 
 use crate::input::Problem;
-use crate::input::error::Outcome;
+use crate::input::error::{MAX_FIELDS, Outcome, check_room};
 use crate::input::table::Cell;
 
 const STEP: usize = 64;
@@ -136,7 +136,11 @@ impl<'a> Records<'a> {
                     return Some((first..end, Err(Problem::Syntax("a field to end at its closing quote").into())));
                 }
                 None | Some(b'\n') => return Some((first..end, Ok(()))),
-                Some(_) => {}
+                Some(_) if cells.len() < MAX_FIELDS => {}
+                Some(_) => {
+                    self.start = text.len();
+                    return Some((first..end, check_room(cells.len())));
+                }
             }
         }
     }

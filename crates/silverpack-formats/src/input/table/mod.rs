@@ -6,6 +6,7 @@ mod repeats;
 mod rows;
 mod survey;
 mod values;
+mod wide;
 
 use silverpack::series::Tally;
 
@@ -15,6 +16,7 @@ pub(super) use self::layout::{Header, Layout, is_time_name};
 pub(super) use self::repeats::check_repeats;
 use self::rows::RowReader;
 use self::survey::Evidence;
+pub(super) use self::wide::add_columns;
 use super::error::Outcome;
 use super::job::{Bad, Job, Parsed};
 use super::time::Clock;

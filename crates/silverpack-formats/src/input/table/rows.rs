@@ -74,7 +74,7 @@ impl Layout {
     }
 
     #[inline(always)]
-    fn key(&self, cells: &[Cell<'_>], key: &mut Vec<u8>, batch: &mut Batch) -> Outcome<KeyId> {
+    pub(super) fn key(&self, cells: &[Cell<'_>], key: &mut Vec<u8>, batch: &mut Batch) -> Outcome<KeyId> {
         key.clear();
         if let Some(column) = self.scanned.as_ref().and_then(|scanned| scanned.series) {
             cells[column].write_key(column, key)?;
@@ -90,7 +90,7 @@ impl Layout {
     }
 
     #[cold]
-    fn labels(&self, cells: &[Cell<'_>], metric: &Metric) -> Outcome<Labels> {
+    pub(super) fn labels(&self, cells: &[Cell<'_>], metric: &Metric) -> Outcome<Labels> {
         let text = |column: usize| cells[column].text().map_err(|problem| self.locate(column, problem));
         let texts = self.labels.iter().map(|label| text(label.column)).collect::<Outcome<Vec<Cow<'_, str>>>>()?;
         let pairs = self.labels.iter().zip(&texts).map(|(label, text)| (&*label.name, &**text));

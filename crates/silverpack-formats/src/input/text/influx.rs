@@ -8,7 +8,7 @@ use silverpack::{Labels, Time};
 
 use super::syntax::expected;
 use crate::input::blocks::Blocks;
-use crate::input::error::{Outcome, shown, utf8};
+use crate::input::error::{Outcome, check_room, shown, utf8};
 use crate::input::job::{Job, OPEN_END};
 use crate::input::time::epoch::{Decimal, Epoch};
 use crate::input::{EpochUnit, Problem, Result, number};
@@ -57,6 +57,7 @@ impl<'a> Point<'a> {
         rest = rest.trim_ascii_start();
         self.fields.clear();
         loop {
+            check_room(self.fields.len())?;
             let (key, after) = split_at_any(rest, [b'=', b',', b' ']);
             let Some(after) = after.strip_prefix(b"=").filter(|_| !key.is_empty()) else {
                 return expected("a field such as `value=1`");
@@ -93,6 +94,7 @@ impl<'a> Point<'a> {
             let (key @ [_, ..], [b'=', rest @ ..]) = split_at_any(rest, [b'=', b',']) else {
                 return expected("a tag such as `host=a`");
             };
+            check_room(pairs.len())?;
             let value;
             (value, tags) = split_at_any(rest, [b',']);
             pairs.push((unescape(key, ESCAPED)?, unescape(value, ESCAPED)?));

@@ -6,7 +6,7 @@ use silverpack::Labels;
 use silverpack::series::METRIC_NAME;
 
 use crate::input::Problem;
-use crate::input::error::{Outcome, utf8};
+use crate::input::error::{Outcome, check_room, utf8};
 
 pub(super) type Text<'a> = Cow<'a, [u8]>;
 
@@ -93,6 +93,7 @@ impl<'a> Scanner<'a> {
             return Ok(());
         }
         loop {
+            check_room(pairs.len())?;
             let bare = self.bare_name(false);
             let name = bare.map_or_else(|| self.quoted("a label name"), |name| Ok(name.into()))?;
             self.skip_optional_blanks();

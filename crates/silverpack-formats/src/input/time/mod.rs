@@ -81,6 +81,11 @@ impl Clock {
         }
     }
 
+    /// Whether times that name no zone are in another than UTC.
+    pub(super) fn has_zone(&self) -> bool {
+        self.zone.is_some()
+    }
+
     /// Whether some date could still be read in two ways.
     pub(super) fn is_undecided(&self) -> bool {
         self.needs_order && self.orders.len() > 1
