@@ -16,8 +16,10 @@ use pyo3::prelude::*;
 fn native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     silverpack::SimdLevel::from_env().map_err(failure::Failure::from)?;
     workers::note_process();
+    silverpack_formats::input::hide_decoder_panics();
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<source::Source>()?;
     module.add_class::<rows::Rows>()?;
+    module.add_class::<rows::Reading>()?;
     module.add_function(wrap_pyfunction!(pack::pack, module)?)
 }

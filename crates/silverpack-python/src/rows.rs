@@ -1,12 +1,13 @@
 //! Results that can be read any number of times.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 use silverpack::ReaderBuilder;
+use silverpack::scan::Task;
 use silverpack_datafusion::Query;
 
 use crate::failure::Result;
@@ -39,6 +40,7 @@ impl Recipe {
 }
 
 #[pyclass(frozen, module = "silverpack._native")]
+#[derive(Clone)]
 pub(crate) struct Rows {
     schema: SchemaRef,
     recipe: Arc<Recipe>,
@@ -60,6 +62,21 @@ impl Rows {
         Ok(Self::new(self.schema.clone(), Recipe::Held(batches), self.workers.clone()))
     }
 
+    /// A count that the rows do not exceed, if the indexes give one.
+    fn most_rows(&self, py: Python<'_>) -> PyResult<Option<u64>> {
+        let Recipe::Scan(scan) = &*self.recipe else { return Ok(None) };
+        let plan = scan.plan().clone();
+        self.workers.run(py, move |interrupt| {
+            let stored = |task: silverpack::Result<Task>| interrupt.check().and(Ok(task?.stored_samples() as u64));
+            plan.exact_samples().map_or_else(|| plan.tasks()?.map(stored).sum(), Ok).map(Some)
+        })
+    }
+
+    /// Starts a read whose errors keep their type, which those of an Arrow stream do not.
+    fn start(&self) -> Reading {
+        Reading { rows: self.clone(), batches: Arc::default() }
+    }
+
     fn __arrow_c_schema__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyCapsule>> {
         stream::export_schema(py, &self.schema)
     }
@@ -78,5 +95,26 @@ impl Rows {
             let start = || recipe.start(None).unwrap_or_else(|failure| Box::new(std::iter::once(Err(failure))));
             workers.install(|| batches.get_or_insert_with(start).next())
         })
+    }
+}
+
+/// One read of a scan, a few batches at a time.
+#[pyclass(frozen, module = "silverpack._native")]
+pub(crate) struct Reading {
+    rows: Rows,
+    batches: Arc<Mutex<Option<Batches>>>,
+}
+
+#[pymethods]
+impl Reading {
+    /// The next `count` batches, or those that are left.
+    fn take(&self, py: Python<'_>, count: usize) -> PyResult<Rows> {
+        let (Rows { schema, recipe, workers }, batches) = (self.rows.clone(), self.batches.clone());
+        let taken = workers.run(py, move |interrupt| {
+            let mut slot = batches.lock().unwrap_or_else(PoisonError::into_inner);
+            let batches = slot.take().map_or_else(|| recipe.start(None), Ok)?;
+            slot.insert(batches).take(count).map(|batch| interrupt.check().and(batch)).collect()
+        })?;
+        Ok(Rows::new(schema, Recipe::Held(taken), workers))
     }
 }

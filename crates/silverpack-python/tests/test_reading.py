@@ -1,7 +1,9 @@
 import datetime
 import gc
 import logging
+import re
 import shutil
+from pathlib import Path
 
 import duckdb
 import pyarrow
@@ -36,6 +38,18 @@ def test_pandas_gets_one_set_of_categories_for_many_batches(source):
     assert frame.equals(scan.to_arrow().to_pandas())
     assert frame["series"].dtype == frame["device"].dtype.name == "category" and frame["device"].isna().any()
     frame.loc[0, "value"] = 1.0
+
+
+def test_pandas_joins_long_series_and_other_types_across_batches(tmp_path):
+    rows = 330_000
+    times = pyarrow.array(range(rows), pyarrow.timestamp("ms"))
+    columns = {"series": ["a"] * 250_000 + ["b"] * 80_000, "timestamp": times, "value": [1.5] * rows}
+    exact = {"value_int": [None] * (rows - 1) + [2**60 + 1], "value_text": ["x"] + [None] * (rows - 1)}
+    silverpack.pack(pyarrow.table(columns | exact), tmp_path / "a.svp")
+    frame = silverpack.open(tmp_path / "a.svp").scan(end=400).to_pandas()
+    assert frame["series"].value_counts().to_dict() == {"a": 250_000, "b": 80_000}
+    assert frame["timestamp"].array.asi8.tolist() == list(range(rows))
+    assert (frame["value"].isna().sum(), frame["value_text"][0], frame["value_int"][rows - 1]) == (1, "x", 2**60 + 1)
 
 
 def test_times_are_taken_in_any_form(source):
@@ -134,5 +148,16 @@ def test_errors_are_typed_and_name_the_cause(source, archive, tmp_path):
     for plan in source.scan, lambda: source.sql("select * from samples"):
         with pytest.raises(silverpack.CorruptError, match=r"^\S+damaged.svp: byte \d+: .* checksum"):
             plan().to_arrow()
+        with pytest.raises(silverpack.CorruptError):
+            plan().to_pandas()
     with pytest.raises(pyarrow.ArrowException, match="checksum"):
         pyarrow.table(source.scan())
+
+
+def test_the_readmes_example_runs(archive, tmp_path, monkeypatch):
+    (code,) = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[3] / "README.md").read_text(), re.DOTALL)
+    shutil.copy(archive, tmp_path / "metrics.svp")
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec(code, names)  # noqa: S102
+    assert len(names["frame"]) == 278

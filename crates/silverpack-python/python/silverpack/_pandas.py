@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import numpy
 import pandas
 import pyarrow
 from numpy.typing import NDArray
+
+_Write = Callable[[], object]
 
 _NULLABLE: dict[pyarrow.DataType, Any] = {
     pyarrow.int64(): pandas.Int64Dtype(),
@@ -29,62 +33,120 @@ def from_pandas(frame: pandas.DataFrame) -> pyarrow.Table:
     return table
 
 
-def to_pandas(table: pyarrow.Table, threads: int) -> pandas.DataFrame:
-    """As `table.to_pandas()`, but a scan's own columns are written once, by all threads, and then never copied."""
-    if table.num_columns == 0 or table.column(0).num_chunks < 2:
-        return _convert(table)
-    with ThreadPoolExecutor(threads) as pool:
-        columns = {position: _join(table.select([position]), pool) for position in range(table.num_columns)}
-    frame = pandas.DataFrame(columns, copy=False)
-    frame.columns = pandas.Index(table.column_names)
-    return frame
-
-
-def _convert(table: pyarrow.Table) -> pandas.DataFrame:
+def to_pandas(table: pyarrow.Table) -> pandas.DataFrame:
     gapped = {column.type for column in table.columns if column.null_count}
     frame: pandas.DataFrame = table.to_pandas(types_mapper=lambda kind: _NULLABLE.get(kind) if kind in gapped else None)
     return frame
 
 
-def _join(table: pyarrow.Table, pool: ThreadPoolExecutor) -> object:
-    """The table's one column, in one piece."""
-    chunks: list[Any] = table.column(0).chunks
-    kind, is_whole = table.field(0).type, table.column(0).null_count == 0
+def gather(tables: Iterable[pyarrow.Table], schema: pyarrow.Schema, most_rows: int, threads: int) -> pandas.DataFrame:
+    """As `to_pandas` of all of a scan's `tables`, but its own columns are written once, by all threads, in place."""
+    columns = [_column_for(field, most_rows) for field in schema]
+    rows = 0
+    with ThreadPoolExecutor(threads) as pool:
+        writing: deque[Future[None]] = deque()
+        for table in tables:
+            # Each thread takes one column's next megabytes, so that no two wait for the same fresh huge page.
+            for column, chunks in zip(columns, table.columns, strict=True):
+                writing.append(pool.submit(_run, column.add(chunks, rows)))
+            rows += table.num_rows
+            while len(writing) > len(columns):
+                writing.popleft().result()
+        for write in writing:
+            write.result()
+    frame = pandas.DataFrame({position: column.finish(rows) for position, column in enumerate(columns)}, copy=False)
+    frame.columns = pandas.Index(schema.names)
+    return frame
 
-    def gather(dtype: Any, write: Callable[[int, NDArray[Any]], object]) -> NDArray[Any]:
-        # Arrow's allocator reuses the memory of frames that were dropped, where numpy's takes fresh pages.
-        memory = pyarrow.allocate_buffer(table.num_rows * numpy.dtype(dtype).itemsize)
-        joined = numpy.frombuffer(memoryview(memory), dtype)
-        parts = numpy.split(joined, numpy.cumsum([len(chunk) for chunk in chunks[:-1]]))
-        # Each thread takes a long run of chunks, so that no two wait for the same fresh huge page.
-        runs = [range(start, min(start + 32, len(chunks))) for start in range(0, len(chunks), 32)]
-        list(pool.map(lambda run: [write(index, parts[index]) for index in run], runs))
-        return joined
 
-    def copy(index: int, out: NDArray[Any]) -> None:
-        out[:] = chunks[index].to_numpy().view(out.dtype)
+def _run(writes: list[_Write]) -> None:
+    for write in writes:
+        write()
 
-    if is_whole and kind == pyarrow.float64():
-        return gather(numpy.float64, copy)
-    if is_whole and pyarrow.types.is_timestamp(kind) and kind.tz == "UTC":
-        dtype = pandas.DatetimeTZDtype(kind.unit, "UTC")
-        return pandas.DatetimeIndex(gather(numpy.int64, copy), dtype=dtype, copy=False).array
-    if kind != pyarrow.dictionary(pyarrow.int32(), pyarrow.string()):
-        return _convert(table).iloc[:, 0]
 
-    names: Any = pyarrow.concat_arrays([chunk.dictionary for chunk in chunks]).dictionary_encode()
-    # The width that pandas would otherwise convert the codes to.
-    width = numpy.min_scalar_type(-len(names.dictionary) - 2)
-    codes = numpy.split(names.indices.to_numpy(), numpy.cumsum([len(chunk.dictionary) for chunk in chunks[:-1]]))
+def _column_for(field: pyarrow.Field[Any], most_rows: int) -> _Kept | _Numbers | _Categories:
+    if field.name in ("timestamp", "value"):
+        return _Numbers(field.type, most_rows)
+    if pyarrow.types.is_dictionary(field.type):
+        return _Categories(most_rows, never_returns=field.name == "series")
+    return _Kept(field.type)
 
-    def recode(index: int, out: NDArray[Any]) -> None:
-        keys, known = chunks[index].indices, codes[index]
-        if len(known) > 0 and keys.null_count == 0 and (numpy.diff(known) == 1).all():
-            numpy.add(keys.to_numpy(), known[0], out=out, casting="unsafe")
-        else:
-            keys = keys.fill_null(-1) if keys.null_count else keys
-            numpy.append(known, -1).astype(width).take(keys.to_numpy(), out=out, mode="wrap")
 
-    return pandas.Categorical.from_codes(
-        gather(width, recode), pandas.Index(names.dictionary.to_pandas()), validate=False
-    )
+def _allocate(rows: int, dtype: Any) -> NDArray[Any]:
+    # Arrow's allocator reuses the memory of frames that were dropped, where numpy's takes fresh pages.
+    return numpy.frombuffer(memoryview(pyarrow.allocate_buffer(rows * numpy.dtype(dtype).itemsize)), dtype)
+
+
+def _places(out: NDArray[Any], chunks: pyarrow.ChunkedArray[Any], row: int) -> Iterator[tuple[Any, NDArray[Any]]]:
+    """Each chunk, with the part of `out` that it goes to."""
+    for chunk in chunks.chunks:
+        yield chunk, out[row : row + len(chunk)]
+        row += len(chunk)
+
+
+class _Kept:
+    """A column that Arrow converts at the end."""
+
+    def __init__(self, kind: pyarrow.DataType) -> None:
+        self._kind = kind
+        self._chunks: list[Any] = []
+
+    def add(self, chunks: pyarrow.ChunkedArray[Any], row: int) -> list[_Write]:
+        self._chunks += chunks.chunks
+        return []
+
+    def finish(self, rows: int) -> object:
+        return to_pandas(pyarrow.table({"": pyarrow.chunked_array(self._chunks, self._kind)})).iloc[:, 0]
+
+
+class _Numbers:
+    """Times, or doubles with NaN for null."""
+
+    def __init__(self, kind: Any, most_rows: int) -> None:
+        self._zoned = pandas.DatetimeTZDtype(kind.unit, "UTC") if pyarrow.types.is_timestamp(kind) else None
+        self._out = _allocate(most_rows, numpy.float64 if self._zoned is None else numpy.int64)
+
+    def add(self, chunks: pyarrow.ChunkedArray[Any], row: int) -> list[_Write]:
+        return [
+            partial(numpy.copyto, out, chunk.to_numpy(zero_copy_only=False).view(out.dtype))
+            for chunk, out in _places(self._out, chunks, row)
+        ]
+
+    def finish(self, rows: int) -> object:
+        numbers = self._out[:rows]
+        return numbers if self._zoned is None else pandas.DatetimeIndex(numbers, dtype=self._zoned, copy=False).array
+
+
+class _Categories:
+    """One set of categories for the dictionaries of all batches, in order of appearance."""
+
+    def __init__(self, most_rows: int, never_returns: bool) -> None:
+        self._out = _allocate(most_rows, numpy.int32)
+        self._never_returns = never_returns
+        self._names: list[Any] = []
+        self._count = 0
+        self._codes: dict[str, int] = {}
+
+    def add(self, chunks: pyarrow.ChunkedArray[Any], row: int) -> list[_Write]:
+        recode = self._count_on if self._never_returns else self._look_up
+        return [recode(chunk, out) for chunk, out in _places(self._out, chunks, row)]
+
+    def _count_on(self, chunk: Any, out: NDArray[Any]) -> _Write:
+        """Only a batch's first series can have come before, as the last of all."""
+        names = chunk.dictionary
+        continues = int(self._count > 0 and names[0] == self._names[-1][-1])
+        first = self._count - continues
+        if len(names) > continues:
+            # A copy, or the batch would stay in memory with it.
+            self._names.append(pyarrow.concat_arrays([names[continues:]]))
+            self._count = first + len(names)
+        return partial(numpy.add, chunk.indices.to_numpy(), first, out=out)
+
+    def _look_up(self, chunk: Any, out: NDArray[Any]) -> _Write:
+        known = [self._codes.setdefault(name, len(self._codes)) for name in chunk.dictionary.to_pylist()]
+        codes, keys = numpy.array([*known, -1], numpy.int32), chunk.indices
+        return lambda: codes.take((keys.fill_null(-1) if keys.null_count else keys).to_numpy(), out=out, mode="wrap")
+
+    def finish(self, rows: int) -> object:
+        names = pyarrow.concat_arrays([pyarrow.array(list(self._codes), pyarrow.string()), *self._names])
+        return pandas.Categorical.from_codes(self._out[:rows], pandas.Index(names.to_pandas()), validate=False)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from . import _native
@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     import pandas
     import polars
     import pyarrow
+
+_MANY_ROWS = 200_000
 
 
 class Result:
@@ -49,9 +51,13 @@ class Result:
 
     def to_pandas(self) -> pandas.DataFrame:
         """Reads all rows into pandas. Labels are categorical, and integers with gaps stay exact."""
-        from ._pandas import to_pandas
+        from ._pandas import gather, to_pandas
 
-        frame = to_pandas(self.to_arrow(), self._threads)
+        most_rows = self._rows.most_rows()
+        if most_rows is None or most_rows < _MANY_ROWS:
+            frame = to_pandas(self.to_arrow())
+        else:
+            frame = gather(self._tables(), self.schema, most_rows, self._threads)
         return frame if self._index is None else frame.set_index(self._index)
 
     def to_polars(self) -> polars.DataFrame:
@@ -75,6 +81,15 @@ class Result:
         if self._process != os.getpid():
             raise UsageError("a result cannot be read after a fork; make it again from its source")
         return self._planned
+
+    def _tables(self) -> Iterator[pyarrow.Table]:
+        """The rows, so few at a time that they stay in the CPU's cache and their buffers are used again."""
+        import pyarrow
+
+        reading = self._rows.start()
+        while table := pyarrow.RecordBatchReader.from_stream(reading.take(2 * self._threads)).read_all():
+            yield table
+        self._after_reading()
 
     def _collect(self) -> _native.Rows:
         rows = self._rows.collect()
