@@ -27,7 +27,7 @@ COMPRESSIONS: list[Literal["none", "zstd"]] = ["none", "zstd"]
 LABELS = ["__name__", "host", "rack", "slot", "timestamp", "value"]
 QUERIES = {
     "text": "SELECT value_text, count(*) FROM samples GROUP BY 1",
-    "histograms": "SELECT series, max(histogram['count']) FROM samples GROUP BY 1",
+    "histograms": "SELECT series, max(histogram.count) FROM samples GROUP BY 1",
 }
 BY_SERIES = "SELECT count(*), max(mean) FROM (SELECT avg(value) AS mean FROM samples GROUP BY series)"
 
@@ -93,7 +93,7 @@ def measure(binary: Path, folder: Path, shape: str) -> dict[str, tuple[float, fl
     read = partial(pyarrow.parquet.read_table, memory_map=True)
     copy = duck(f"COPY (FROM samples) TO '{folder / 'copy.parquet'}' (COMPRESSION zstd)")
     pack = best(lambda: command("pack", parquets[0], "-o", archive, "--force")), faster(copy, parquets[:1])
-    assert scan().drop_columns("series").combine_chunks() == table.drop_columns("series").combine_chunks()
+    assert scan().columns[1:] == table.columns[1:]
     library = json.loads(command("bench", archive, "--json", output=subprocess.PIPE))["seconds"]
     query, source = QUERIES.get(shape, BY_SERIES), silverpack.open(archive)
     sql = best(lambda: source.sql(query).to_arrow()), faster(duck(query))

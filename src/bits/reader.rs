@@ -15,7 +15,7 @@ pub struct BitReader<'a> {
 
 impl<'a> BitReader<'a> {
     /// How many of the top bits of [`peek`](Self::peek) are always from the stream.
-    pub const PEEK_BITS: u32 = 57;
+    pub(crate) const PEEK_BITS: u32 = 57;
 
     /// Starts `position` bits into `bytes`.
     #[inline(always)]
@@ -30,7 +30,7 @@ impl<'a> BitReader<'a> {
     }
 
     /// Bits left before the end.
-    pub fn remaining(&self) -> usize {
+    pub(crate) fn remaining(&self) -> usize {
         (self.bytes.len() * 8).saturating_sub(self.position)
     }
 

@@ -1,44 +1,17 @@
-//! Memory for batches. Writing to fresh 4 KiB pages is many times slower than decoding, so buffers come
-//! back to a pool when their last array is dropped, and large ones sit on huge pages for callers that keep them.
+//! Memory for batches, which goes back to the [pool](super::pool) when its last array is dropped.
 
-use std::sync::{Mutex, PoisonError};
-use std::thread::{self, ThreadId};
+use std::sync::LazyLock;
 
 use arrow_buffer::{ArrowNativeType, Buffer, ScalarBuffer};
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use bytes::Bytes;
-use memmap2::MmapMut;
 
-use crate::{Error, Result};
+use super::pool::Mapping;
+use super::task::TASK_ROWS;
+use crate::Result;
 
-const HUGE_PAGE: usize = 2 << 20;
 /// The allocator recycles smaller buffers well enough.
 const LEAST_POOLED: usize = 64 << 10;
-const POOL_BYTES_A_THREAD: usize = 32 << 20;
-
-static POOL: Mutex<Vec<Mapping>> = Mutex::new(Vec::new());
-
-struct Mapping {
-    map: MmapMut,
-    start: usize,
-    len: usize,
-    /// The thread that last filled it.
-    writer: ThreadId,
-}
-
-impl Mapping {
-    fn new(len: usize) -> Result<Self> {
-        let alignment = if len >= HUGE_PAGE { HUGE_PAGE } else { 1 };
-        let map = MmapMut::map_anon(len + alignment - 1).map_err(Error::Memory)?;
-        let start = map.as_ptr().align_offset(alignment);
-        #[cfg(target_os = "linux")]
-        if alignment > 1 {
-            // Only a hint: without huge pages the buffer still works.
-            let _ = map.advise_range(memmap2::Advice::HugePage, start, len);
-        }
-        Ok(Self { map, start, len, writer: thread::current().id() })
-    }
-}
 
 /// Bytes with arbitrary contents, aligned for any column.
 struct Slab {
@@ -51,24 +24,11 @@ impl Slab {
         if len < LEAST_POOLED {
             return Ok(Self { mapping: None, small: vec![0; len.div_ceil(8)] });
         }
-        let len = len.next_power_of_two();
-        let mut pool = POOL.lock().unwrap_or_else(PoisonError::into_inner);
-        // This thread's latest is the likeliest to be in its core's cache. Writing over one that is in
-        // another core's cache is several times slower, so that is only for when many lie unused.
-        let writer = thread::current().id();
-        let own = pool.iter().rposition(|mapping| mapping.len == len && mapping.writer == writer);
-        let is_crowded = pool.len() > 8 * rayon::current_num_threads();
-        let position = own.or_else(|| pool.iter().position(|mapping| mapping.len == len).filter(|_| is_crowded));
-        let pooled = position.map(|position| Mapping { writer, ..pool.remove(position) });
-        drop(pool);
-        Ok(Self { mapping: Some(pooled.map_or_else(|| Mapping::new(len), Ok)?), small: Vec::new() })
+        Ok(Self { mapping: Some(Mapping::take(len)?), small: Vec::new() })
     }
 
     fn as_mut(&mut self) -> &mut [u8] {
-        match &mut self.mapping {
-            Some(Mapping { map, start, len, .. }) => &mut map[*start..][..*len],
-            None => cast_slice_mut(&mut self.small),
-        }
+        self.mapping.as_mut().map_or(cast_slice_mut(&mut self.small), Mapping::bytes_mut)
     }
 
     fn into_buffer(self) -> Buffer {
@@ -78,31 +38,48 @@ impl Slab {
 
 impl AsRef<[u8]> for Slab {
     fn as_ref(&self) -> &[u8] {
-        match &self.mapping {
-            Some(Mapping { map, start, len, .. }) => &map[*start..][..*len],
-            None => cast_slice(&self.small),
-        }
+        self.mapping.as_ref().map_or(cast_slice(&self.small), Mapping::bytes)
     }
 }
 
 impl Drop for Slab {
     fn drop(&mut self) {
-        if let Some(mapping) = self.mapping.take() {
-            let limit = POOL_BYTES_A_THREAD * rayon::current_num_threads();
-            let mut pool = POOL.lock().unwrap_or_else(PoisonError::into_inner);
-            pool.push(mapping);
-            while pool.iter().map(|mapping| mapping.len).sum::<usize>() > limit {
-                pool.remove(0);
-            }
-        }
+        self.mapping.take().into_iter().for_each(Mapping::give_back);
+    }
+}
+
+/// A column with arbitrary contents, all of which must be written.
+pub(super) struct Blank<T> {
+    slab: Slab,
+    len: usize,
+    values: std::marker::PhantomData<T>,
+}
+
+impl<T: Pod + ArrowNativeType> Blank<T> {
+    pub(super) fn new(len: usize) -> Result<Self> {
+        Ok(Self { slab: Slab::new(len * size_of::<T>())?, len, values: std::marker::PhantomData })
+    }
+
+    pub(super) fn values(&mut self) -> &mut [T] {
+        &mut cast_slice_mut(self.slab.as_mut())[..self.len]
+    }
+
+    pub(super) fn finish(self) -> ScalarBuffer<T> {
+        ScalarBuffer::new(self.slab.into_buffer(), 0, self.len)
     }
 }
 
 /// A column of `len` values, all of which `fill` must write.
 pub(super) fn column<T: Pod + ArrowNativeType>(len: usize, fill: impl FnOnce(&mut [T])) -> Result<ScalarBuffer<T>> {
-    let mut slab = Slab::new(len * size_of::<T>())?;
-    fill(&mut cast_slice_mut(slab.as_mut())[..len]);
-    Ok(ScalarBuffer::new(slab.into_buffer(), 0, len))
+    let mut column = Blank::new(len)?;
+    fill(column.values());
+    Ok(column.finish())
+}
+
+/// A column of zeros, which all batches share.
+pub(super) fn zeros<T: Pod + ArrowNativeType>(len: usize) -> Result<ScalarBuffer<T>> {
+    static ZEROS: LazyLock<Buffer> = LazyLock::new(|| vec![0u64; TASK_ROWS].into());
+    if len <= TASK_ROWS { Ok(ScalarBuffer::new(ZEROS.clone(), 0, len)) } else { column(len, bytemuck::fill_zeroes) }
 }
 
 /// The three columns that nearly every batch has, in one buffer: times, words and series keys.

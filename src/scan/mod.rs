@@ -16,12 +16,13 @@ mod overlap;
 mod pipeline;
 mod plan;
 mod planner;
+mod pool;
 mod relabel;
 mod replicas;
 mod series_merge;
 mod task;
 
-pub use arrow::{BatchLayout, Column, RESERVED_NAMES, histogram_array, histogram_rows, histogram_type, label_columns};
+pub use arrow::{BatchLayout, Column, histogram_array, histogram_rows, histogram_type, label_columns};
 pub use builder::{Reader, ReaderBuilder};
 pub use dataset::{Dataset, OpenOptions};
 pub use inventory::{Inventory, SeriesSummary, Usage};

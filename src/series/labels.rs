@@ -246,7 +246,7 @@ impl SeriesList {
     }
 
     /// Adds a series from pairs that are sorted by name, each name once.
-    pub fn push_sorted(&mut self, pairs: &[(&[u8], &[u8])]) {
+    pub(crate) fn push_sorted(&mut self, pairs: &[(&[u8], &[u8])]) {
         let escaped: Vec<_> = pairs.iter().map(|(name, value)| [escape(name), escape(value)]).collect();
         let fields = escaped.iter().map(|pair| pair.each_ref().map(|field| Field::within(field, 0, field.len())));
         self.push_fields(&fields.collect::<Vec<_>>());

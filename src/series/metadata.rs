@@ -26,7 +26,7 @@ pub enum MetricType {
 
 impl MetricType {
     /// The type with this number, or `Unknown`.
-    pub fn from_id(id: u8) -> Self {
+    pub(crate) fn from_id(id: u8) -> Self {
         use MetricType::{Counter, Gauge, GaugeHistogram, Histogram, Info, StateSet, Summary, Unknown};
         let by_id = [Unknown, Counter, Gauge, Histogram, GaugeHistogram, Summary, Info, StateSet];
         by_id.get(usize::from(id)).copied().unwrap_or_default()

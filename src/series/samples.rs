@@ -116,18 +116,18 @@ impl Extras {
 
     /// Sets the kind of `rows`.
     #[inline]
-    pub fn set_kind(&mut self, rows: Range<usize>, kind: Kind) {
+    pub(crate) fn set_kind(&mut self, rows: Range<usize>, kind: Kind) {
         fill_sparse(&mut self.kinds, rows, kind);
     }
 
     /// Sets the start timestamp of `row`.
     #[inline]
-    pub fn set_start(&mut self, row: usize, start: i64) {
+    pub(crate) fn set_start(&mut self, row: usize, start: i64) {
         fill_sparse(&mut self.starts, row..row + 1, start);
     }
 
     /// The start timestamps of `rows`, to be filled in.
-    pub fn starts_mut(&mut self, rows: Range<usize>) -> &mut [i64] {
+    pub(crate) fn starts_mut(&mut self, rows: Range<usize>) -> &mut [i64] {
         self.starts.resize(self.starts.len().max(rows.end), 0);
         &mut self.starts[rows]
     }
@@ -155,7 +155,7 @@ impl Extras {
     }
 
     /// Orders two values by kind, then by bits.
-    pub fn cmp_values(&self, (kind, word): (Kind, u64), (other_kind, other): (Kind, u64)) -> Ordering {
+    pub(crate) fn cmp_values(&self, (kind, word): (Kind, u64), (other_kind, other): (Kind, u64)) -> Ordering {
         kind.cmp(&other_kind).then_with(|| match kind {
             Kind::Text => self.texts[word as usize].cmp(&self.texts[other as usize]),
             Kind::Histogram => self.histograms[word as usize].cmp_bits(&self.histograms[other as usize]),

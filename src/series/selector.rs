@@ -77,12 +77,12 @@ impl Matcher {
     }
 
     /// Whether that label is the metric name.
-    pub fn is_on_metric(&self) -> bool {
+    pub(crate) fn is_on_metric(&self) -> bool {
         *self.label == *METRIC_NAME.as_bytes()
     }
 
     /// The value that the label must have, if the test is for equality with a present one.
-    pub fn required_value(&self) -> Option<&[u8]> {
+    pub(crate) fn required_value(&self) -> Option<&[u8]> {
         match &self.test {
             Test::Equal(value) if !value.is_empty() => Some(value),
             _ => None,

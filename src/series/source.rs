@@ -144,7 +144,7 @@ pub struct Chunk {
 
 impl Chunk {
     /// Keeps only the samples inside `span`.
-    pub fn clip(&mut self, span: Span) {
+    pub(crate) fn clip(&mut self, span: Span) {
         let kept = self.span.intersect(span);
         self.clipped |= kept != self.span;
         self.span = kept;

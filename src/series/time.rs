@@ -119,7 +119,7 @@ impl Span {
     }
 
     /// The positions of sorted `times` that fall inside.
-    pub fn positions_in(self, times: &[i64]) -> Range<usize> {
+    pub(crate) fn positions_in(self, times: &[i64]) -> Range<usize> {
         let start = times.partition_point(|&time| time < self.min);
         start..start + times[start..].partition_point(|&time| time <= self.max)
     }

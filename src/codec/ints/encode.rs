@@ -10,6 +10,8 @@ use crate::simd::vectorized;
 /// Predictors are compared on at most this many residuals, taken in a few stretches.
 const TRIAL: usize = 256;
 const STRETCHES: usize = 8;
+/// Fewer residuals seldom pay for storing a slope.
+const LEAST_SLOPED: usize = 4;
 
 /// Appends `values` in the form that looks smallest.
 pub(crate) fn encode(level: SimdLevel, values: &[u64], out: &mut Vec<u8>) {
@@ -39,13 +41,13 @@ impl Plan {
     fn choose(values: &[u64]) -> Self {
         let count = values.len() - 1;
         let factor = Factor::common_to(values);
-        let step = if count == 0 { 0 } else { median(count, |index| values[index + 1].wrapping_sub(values[index])) };
+        let step =
+            if count < LEAST_SLOPED { 0 } else { median(count, |index| values[index + 1].wrapping_sub(values[index])) };
         let mut best = Self { predictor: Predictor::Level, slope: 0, factor, is_signed: false, cost: u64::MAX };
-        let mut trial = [0; TRIAL];
-        let trial = &mut trial[..count.min(TRIAL)];
+        let trial = &mut *Scratch::new(count.min(TRIAL));
         for predictor in Predictor::ALL {
             let mut plan = Self { predictor, slope: if predictor.has_slope() { step } else { 0 }, ..best };
-            if predictor.has_slope() && (count < 4 || step == 0 && predictor == Predictor::Line) {
+            if predictor.has_slope() && (count < LEAST_SLOPED || step == 0 && predictor == Predictor::Line) {
                 continue;
             }
             if count <= TRIAL {
@@ -61,7 +63,7 @@ impl Plan {
                 if is_signed && middle == least {
                     continue;
                 }
-                let lengths = Lengths::of(trial.iter().map(|&residual| code(residual, center, is_signed)));
+                let lengths = Lengths::of(trial, |residual| code(residual, center, is_signed));
                 let codes = lengths.ideal_cost() * count as u64 / trial.len().max(1) as u64;
                 plan.cost = header + codes + if center == 0 { 0 } else { varint_cost(center) };
                 if plan.cost < best.cost {

@@ -26,14 +26,32 @@ pub(super) fn pack(values: &[u64], width: u32, out: &mut Vec<u8>) {
     let (start, len) = (out.len(), packed_len(values.len(), width));
     out.resize(start + len + 8, 0);
     let bytes = &mut out[start..];
-    let (mut pending, mut bit) = (0, 0);
-    for &value in values {
-        pending |= (value & mask(width)) << (bit % 8);
-        bytes[bit / 8..bit / 8 + 8].copy_from_slice(&pending.to_le_bytes());
-        pending = pending.unbounded_shr((bit as u32 % 8 + width) & !7);
-        bit += width as usize;
+    match width {
+        ..=7 => pack_in_groups::<8>(values, width, bytes),
+        8..=14 => pack_in_groups::<4>(values, width, bytes),
+        15..=28 => pack_in_groups::<2>(values, width, bytes),
+        _ => pack_in_groups::<1>(values, width, bytes),
     }
     out.truncate(start + len);
+}
+
+/// Joins `N` values into one field first, because each store has to wait for the one before.
+#[inline(always)]
+fn pack_in_groups<const N: usize>(values: &[u64], width: u32, bytes: &mut [u8]) {
+    let join =
+        |group: &[u64]| group.iter().rfold(0, |field: u64, value| field.unbounded_shl(width) | value & mask(width));
+    let (mut pending, mut bit) = (0, 0);
+    let mut put = |field: u64| {
+        pending |= field << (bit % 8);
+        bytes[bit / 8..bit / 8 + 8].copy_from_slice(&pending.to_le_bytes());
+        pending = pending.unbounded_shr((bit as u32 % 8 + N as u32 * width) & !7);
+        bit += N * width as usize;
+    };
+    let (groups, rest) = values.as_chunks::<N>();
+    for group in groups {
+        put(join(group));
+    }
+    put(join(rest));
 }
 
 /// Fills `out`, a whole number of groups, from the start of `bytes`. Bytes past the end count as zeros.

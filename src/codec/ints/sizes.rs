@@ -28,66 +28,91 @@ pub(super) fn lists_marks(count: usize, marked: usize) -> bool {
     listed < bitmap
 }
 
-/// How many values have each bit length.
+/// How many of up to 65,535 values have each bit length.
 pub(super) struct Lengths {
-    counts: [u32; 65],
+    counts: [u16; 65],
     total: usize,
+    longest: u32,
 }
 
 impl Lengths {
     #[inline(always)]
-    pub(super) fn of(mut values: impl ExactSizeIterator<Item = u64>) -> Self {
-        let total = values.len();
-        // Neighbours often have one length, and a single counter would make each wait for the last.
-        let mut counts = [[0u32; 65]; 4];
+    pub(super) fn of(values: &[u64], code: impl Fn(u64) -> u64) -> Self {
         let length = |value: u64| (64 - value.leading_zeros()) as usize;
-        for _ in 0..total / 4 {
-            for counts in &mut counts {
-                counts[length(values.next().unwrap_or(0))] += 1;
+        let (mut counts, mut all_bits, mut rest) = ([0u16; 65], 0, values);
+        if values.len() >= 32 {
+            // Neighbours often have one length, and a single counter would make each wait for the last.
+            let (mut lanes, groups) = ([[0u16; 80]; 4], values.as_chunks::<4>());
+            for group in groups.0 {
+                for (lane, &value) in lanes.iter_mut().zip(group) {
+                    lane[length(code(value))] += 1;
+                }
             }
+            counts =
+                std::array::from_fn(|length| lanes[0][length] + lanes[1][length] + lanes[2][length] + lanes[3][length]);
+            rest = groups.1;
         }
-        values.for_each(|value| counts[0][length(value)] += 1);
-        Self { counts: std::array::from_fn(|length| counts.iter().map(|counts| counts[length]).sum()), total }
+        rest.iter().for_each(|&value| counts[length(code(value))] += 1);
+        values.iter().for_each(|&value| all_bits |= code(value));
+        Self { counts, total: values.len(), longest: length(all_bits) as u32 }
     }
 
     #[inline(always)]
     pub(super) fn longest(&self) -> u32 {
-        self.counts.iter().rposition(|&count| count != 0).unwrap_or(0) as u32
+        self.longest
     }
 
     /// The size under an ideal code for the lengths, which tiers come close to.
     #[inline(always)]
     pub(super) fn ideal_cost(&self) -> u64 {
-        let all = log2(self.total);
-        let cost = |(length, &count): (usize, &u32)| {
-            u64::from(count) * (length.saturating_sub(1) as u64 * BIT + all.saturating_sub(log2(count as usize)))
-        };
-        self.counts.iter().enumerate().filter(|(_, count)| **count != 0).map(cost).sum()
+        let (all, mut cost, mut left) = (log2(self.total), 0, self.total);
+        for (length, &count) in self.counts[..=self.longest as usize].iter().enumerate().rev() {
+            cost += u64::from(count) * (length.saturating_sub(1) as u64 * BIT + all.saturating_sub(log2(count.into())));
+            left -= usize::from(count);
+            if left == 0 {
+                break;
+            }
+        }
+        cost
     }
 
     /// The width of the first tier in the cheapest stack of tiers.
     #[inline(always)]
     pub(super) fn best_first_width(&self) -> u32 {
-        // A tier ends at a length that occurs. From the longest down: that length, how many values are
-        // longer, and the cost of the tiers that they need.
-        let mut ends = [(0u32, 0usize, 0u64); 65];
+        // A second tier would take about this many bits to describe.
+        if self.total * self.longest as usize <= 64 {
+            return self.longest;
+        }
+        // A tier ends at a length that occurs. They are taken from the longest down.
+        let mut ends = [End::default(); 65];
         let (mut found, mut longer) = (0, 0);
-        for length in (0..=self.longest()).rev().filter(|&length| self.counts[length as usize] != 0) {
-            ends[found] = (length, longer, cheapest(&ends[..found], length, longer).0);
-            longer += self.counts[length as usize] as usize;
+        for length in (0..=self.longest).rev().filter(|&length| self.counts[length as usize] != 0) {
+            let rest = cheapest(&ends[..found], length, longer.into()).0 as u32;
+            ends[found] = End { length: length as u16, longer, rest };
+            longer += self.counts[length as usize];
             found += 1;
         }
         cheapest(&ends[..found], 0, self.total).1
     }
 }
 
+/// Where a tier could end.
+#[derive(Clone, Copy, Default)]
+struct End {
+    length: u16,
+    /// How many values are longer, and the cost of the tiers that they need.
+    longer: u16,
+    rest: u32,
+}
+
 /// The least cost of the bits from `start` up of `count` values, and where their first tier then ends.
 #[inline(always)]
-fn cheapest(ends: &[(u32, usize, u64)], start: u32, count: usize) -> (u64, u32) {
+fn cheapest(ends: &[End], start: u32, count: usize) -> (u64, u32) {
     // A tier costs its header, and must also pay for the time that merging it takes.
     let overhead = 24 * BIT + count as u64 * BIT / 12;
     let mut best = (u64::MAX, start);
-    for &(end, longer, rest) in ends {
+    for end in ends {
+        let (end, longer, rest) = (u32::from(end.length), usize::from(end.longer), u64::from(end.rest));
         let (listed, bitmap) = mark_costs(count, longer);
         let width = if end - start > MAX_PARTIAL_WIDTH { 64 } else { end - start };
         let cost =

@@ -31,7 +31,7 @@ pub(super) fn padded(count: usize) -> usize {
 /// Appends `values`, and overwrites them.
 pub(super) fn encode<S: Simd>(simd: S, values: &mut [u64], depth: usize, scratch: &mut [u64], out: &mut Vec<u8>) {
     with_features!(simd, simd => {
-        let lengths = Lengths::of(values.iter().copied());
+        let lengths = Lengths::of(values, |value| value);
         let width = if depth + 1 < MAX_DEPTH { lengths.best_first_width() } else { lengths.longest() };
         let width = if width > MAX_PARTIAL_WIDTH { 64 } else { width };
         let has_more = width < lengths.longest();

@@ -48,7 +48,7 @@ impl Scaled {
     /// Splits `words`, unless they look nothing like decimals.
     pub(super) fn find(level: SimdLevel, words: &[u64]) -> Option<Self> {
         vectorized!(level, _ => {
-            let byte = likeliest_divisor(words)?;
+            let byte = if words.len() <= 12 { likeliest_divisor::<8>(words) } else { likeliest_divisor::<32>(words) }?;
             let divisor = divisor_of(byte)?;
             let (mut integers, mut corrections) = (Scratch::new(words.len()), Scratch::new(words.len()));
             let (mut any_correction, mut all_fit) = (0, true);
@@ -91,8 +91,7 @@ impl Scaled {
 
 /// The divisor at which some of the words cost least, in digits and corrections together.
 #[inline(always)]
-fn likeliest_divisor(words: &[u64]) -> Option<u8> {
-    const PICKS: usize = 32;
+fn likeliest_divisor<const PICKS: usize>(words: &[u64]) -> Option<u8> {
     let picks: [u64; PICKS] = std::array::from_fn(|pick| words[(2 * pick + 1) * words.len() / (2 * PICKS)]);
     let mut best = None;
     for threes in 0..THREES.len() as u8 {

@@ -48,5 +48,6 @@ pub(crate) fn look_smaller(level: SimdLevel, differences: &[u64], words: &[u64])
     // Each step costs about as much as a typical one of the series' own, give or take its exponent.
     const TYPICAL_BITS: u64 = 6;
     let offset = (own_bits / own_moves.max(1)).saturating_sub(TYPICAL_BITS);
-    bits + own_moves * offset < own_bits + moves * offset
+    // Noise in two unrelated series looks alike about half the time, so it has to look clearly smaller.
+    bits + own_moves * offset + own_moves * TYPICAL_BITS / 12 < own_bits + moves * offset
 }

@@ -1,6 +1,7 @@
 //! An open page, and the decoding of its chunks.
 
 use std::cell::RefCell;
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
@@ -18,6 +19,8 @@ use crate::{Damage, Error, Fault, Result, SimdLevel, bulk};
 /// The decoded bytes of texts and histograms that weigh as much as a row: a task holds about 13 MB of them.
 const BYTES_A_ROW: u32 = 128;
 
+/// Its alignment keeps the count of references, which every chunk changes, off the lines that all threads read.
+#[repr(align(64))]
 pub(super) struct Page {
     archive: Arc<Archive>,
     record: PageRecord,
@@ -52,12 +55,13 @@ impl Page {
         Ok(Arc::new(Self { archive: archive.clone(), record, directory, last_users, shares, payload: OnceLock::new() }))
     }
 
-    /// The chunks of the group's series at position `series`.
-    pub(super) fn chunks_of(self: &Arc<Self>, series: usize) -> impl Iterator<Item = Chunk> {
-        let entries = &self.directory.entries;
-        let first = entries.partition_point(|entry| (entry.series as usize) < series);
-        let positions = (first..entries.len()).take_while(move |&position| entries[position].series as usize == series);
-        positions.map(|position| self.chunk(position))
+    /// The positions of the chunks of the group's series at `series`. They mostly start at `guess`.
+    #[inline]
+    pub(super) fn positions_of(&self, series: usize, guess: usize) -> Range<usize> {
+        let (entries, is_earlier) = (&self.directory.entries, |entry: &Entry| (entry.series as usize) < series);
+        let is_right = entries[..guess].last().is_none_or(is_earlier) && !entries.get(guess).is_some_and(is_earlier);
+        let first = if is_right { guess } else { entries.partition_point(is_earlier) };
+        first..first + entries[first..].iter().take_while(|entry| entry.series as usize == series).count()
     }
 
     #[inline]

@@ -58,7 +58,7 @@ impl<'a> TextColumn<'a> {
 
     /// The first row after `row`, up to `end`, whose text may differ from its own.
     #[inline]
-    pub fn end_of_repeat(&self, row: usize, end: usize) -> usize {
+    pub(crate) fn end_of_repeat(&self, row: usize, end: usize) -> usize {
         let Some(keys) = &self.keys else {
             let text = self.get(row);
             return (row + 1..end).find(|&next| self.get(next) != text).unwrap_or(end);

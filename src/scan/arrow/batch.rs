@@ -30,7 +30,7 @@ impl BatchLayout {
     }
 
     /// The default columns.
-    pub fn for_kinds(kinds: Kinds, unit: TimeUnit) -> Self {
+    pub(crate) fn for_kinds(kinds: Kinds, unit: TimeUnit) -> Self {
         Self::new(Column::defaults(kinds), unit)
     }
 
@@ -69,27 +69,31 @@ impl BatchLayout {
         let Decoded { series, segments, mut buffer, extras, .. } = decoded;
         let series: Vec<_> = segments.iter().map(|segment| (series.get(segment.series), segment.rows.len())).collect();
         buffer.fit(len)?;
-        let (_, words, keys) = buffer.columns_mut();
-        let words = &mut words[..len];
+        let words = &mut buffer.columns_mut().1[..len];
 
         let mut arrays = dictionaries::labels(level, &self.columns, &series)?;
         for (array, column) in arrays.iter_mut().zip(&*self.columns) {
             match column {
                 Column::Exact(kind) => *array = Some(exact_column(*kind, words, &extras)?),
                 Column::StartTimestamp => *array = Some(self.start_column(len, &extras)?),
-                Column::Series => dictionaries::fill_keys(level, keys, &series, |position| position),
                 _ => {}
             }
         }
         let value_nulls = if has(Column::Value) { convert_to_floats(words, &extras) } else { None };
-        let (times, values, keys) = buffer.freeze(len);
-        let finish = |(array, column): (Option<ArrayRef>, &Column)| match (array, column) {
-            (Some(array), _) => Ok(array),
-            (None, Column::Series) => dictionaries::series_column(level, &series, keys.clone()),
-            (None, Column::Timestamp) => Ok(self.time_column(times.clone(), None)),
-            (None, _) => Ok(Arc::new(Float64Array::new(values.clone(), value_nulls.clone())) as ArrayRef),
+        let (times, values, names) = if has(Column::Series) {
+            let (times, values, names) = dictionaries::freeze_with_series(level, &series, buffer)?;
+            (times, values, Some(names))
+        } else {
+            let (times, values, _) = buffer.freeze(len);
+            (times, values, None)
         };
-        let arrays = arrays.into_iter().zip(&*self.columns).map(finish).collect::<Result<_>>()?;
+        let finish = |(array, column): (Option<ArrayRef>, &Column)| match (array, column, &names) {
+            (Some(array), ..) => array,
+            (None, Column::Series, Some(names)) => names.clone(),
+            (None, Column::Timestamp, _) => self.time_column(times.clone(), None),
+            (None, ..) => Arc::new(Float64Array::new(values.clone(), value_nulls.clone())),
+        };
+        let arrays = arrays.into_iter().zip(&*self.columns).map(finish).collect();
         Ok(RecordBatch::try_new_with_options(
             self.schema(),
             arrays,
@@ -154,8 +158,12 @@ fn convert_to_floats(words: &mut [u64], extras: &Extras) -> Option<NullBuffer> {
 
 fn exact_column(kind: Kind, words: &[u64], extras: &Extras) -> Result<ArrayRef> {
     let nulls = || valid_where(words.len(), &extras.kinds, |found| found == kind);
-    let copy =
-        || buffers::column(words.len(), |out: &mut [u64]| out.copy_from_slice(words)).map(ScalarBuffer::into_inner);
+    let copy = || match extras.stretches(0..words.len()).any(|(found, _)| found == kind) {
+        true => {
+            buffers::column(words.len(), |out: &mut [u64]| out.copy_from_slice(words)).map(ScalarBuffer::into_inner)
+        }
+        false => buffers::zeros::<u64>(words.len()).map(ScalarBuffer::into_inner),
+    };
     let indexes = words.iter().enumerate().map(|(row, &word)| (extras.kind(row) == kind).then_some(word as usize));
     Ok(match kind {
         Kind::Float => Arc::new(Float64Array::new(copy()?.into(), nulls())),

@@ -7,7 +7,7 @@ use crate::TimeUnit;
 use crate::series::{Kind, Kinds, label_text};
 
 /// The tables' own column names: first the scan's, then the rest of SQL's `series` table.
-pub const RESERVED_NAMES: [&str; 13] = [
+const RESERVED_NAMES: [&str; 13] = [
     "series",
     "timestamp",
     "value",

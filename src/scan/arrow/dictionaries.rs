@@ -1,19 +1,20 @@
 //! The `series` and label columns. Text is built once a series, and each row only repeats a key.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use arrow_array::builder::StringBuilder;
 use arrow_array::types::Int32Type;
 use arrow_array::{ArrayRef, DictionaryArray, Int32Array, StringArray};
 use arrow_buffer::{NullBufferBuilder, OffsetBuffer, ScalarBuffer};
+use arrow_schema::ArrowError;
 use foldhash::HashMap;
 
 use super::Column;
 use crate::bulk::fill;
-use crate::scan::buffers;
+use crate::scan::buffers::{self, RowBuffer};
 use crate::series::{LabelsRef, label_text, unescape, write_texts};
 use crate::{Result, SimdLevel};
-use arrow_schema::ArrowError;
 
 /// The `series` and label columns among `columns`, for series that each fill the given number of rows.
 ///
@@ -33,28 +34,31 @@ fn row_count(series: &[(LabelsRef<'_>, usize)]) -> usize {
 }
 
 /// Gives each series' rows the key for its position.
-pub(super) fn fill_keys(
-    level: SimdLevel,
-    mut keys: &mut [i32],
-    series: &[(LabelsRef<'_>, usize)],
-    key: impl Fn(usize) -> usize,
-) {
+fn fill_keys(level: SimdLevel, mut keys: &mut [i32], series: &[(LabelsRef<'_>, usize)], key: impl Fn(usize) -> usize) {
     for (position, &(_, rows)) in series.iter().enumerate() {
         fill(level, keys.split_off_mut(..rows).unwrap_or_default(), key(position) as i32);
     }
 }
 
-/// `keys` come from [`fill_keys`] with each series' own position.
-pub(super) fn series_column(
+/// Ends a buffer that holds the rows of `series`, and gives its times, its values and the `series` column.
+pub(super) fn freeze_with_series(
     level: SimdLevel,
     series: &[(LabelsRef<'_>, usize)],
-    keys: ScalarBuffer<i32>,
-) -> Result<ArrayRef> {
+    mut buffer: RowBuffer,
+) -> Result<(ScalarBuffer<i64>, ScalarBuffer<f64>, ArrayRef)> {
+    let len = row_count(series);
+    fill_keys(level, &mut buffer.columns_mut().2[..len], series, |position| position);
+    let (times, values, keys) = buffer.freeze(len);
+    Ok((times, values, series_column(level, series, keys)?))
+}
+
+/// Private, because all of `keys` must come from [`fill_keys`] with each series' own position.
+fn series_column(level: SimdLevel, series: &[(LabelsRef<'_>, usize)], keys: ScalarBuffer<i32>) -> Result<ArrayRef> {
     let (text, offsets) = write_texts(level, series.iter().map(|(labels, _)| *labels));
     i32::try_from(text.len()).map_err(|_| ArrowError::OffsetOverflowError(text.len()))?;
     let offsets = OffsetBuffer::new(offsets.iter().map(|&offset| offset as i32).collect());
     let values = StringArray::try_new(offsets, text.into(), None)?;
-    // SAFETY: every key is the position of one of `series`, and `values` has an entry for each of those.
+    // SAFETY: both callers have just set every key to a position in `series`, and `values` has an entry for each.
     Ok(Arc::new(unsafe { DictionaryArray::<Int32Type>::new_unchecked(Int32Array::new(keys, None), Arc::new(values)) }))
 }
 
@@ -100,7 +104,11 @@ fn label_column(level: SimdLevel, present: &[(usize, &[u8])], series: &[(LabelsR
         if last.is_none_or(|(before, _)| before != value) {
             // Different bytes can show as the same text, and a dictionary must not repeat an entry.
             let fresh = places.len();
-            let key = places.entry(label_text(&unescape(value)).into_owned()).or_insert_with_key(|text: &String| {
+            let text = match unescape(value) {
+                Cow::Borrowed(bytes) => label_text(bytes),
+                Cow::Owned(bytes) => label_text(&bytes).into_owned().into(),
+            };
+            let key = places.entry(text).or_insert_with_key(|text: &Cow<'_, str>| {
                 values.append_value(text);
                 fresh
             });
@@ -113,7 +121,10 @@ fn label_column(level: SimdLevel, present: &[(usize, &[u8])], series: &[(LabelsR
     for (key, &(_, rows)) in keys.iter().zip(series) {
         if key.is_some() { nulls.append_n_non_nulls(rows) } else { nulls.append_n_nulls(rows) }
     }
-    let row_keys = buffers::column(rows, |out| fill_keys(level, out, series, |position| keys[position].unwrap_or(0)))?;
+    let row_keys = match places.len() {
+        ..=1 => buffers::zeros(rows)?,
+        _ => buffers::column(rows, |out| fill_keys(level, out, series, |position| keys[position].unwrap_or(0)))?,
+    };
     let row_keys = Int32Array::new(row_keys, nulls.finish());
     // SAFETY: every key that is not null was the length of `values` just before an entry was added to it.
     Ok(Arc::new(unsafe { DictionaryArray::<Int32Type>::new_unchecked(row_keys, Arc::new(values.finish())) }))

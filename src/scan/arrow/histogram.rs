@@ -5,16 +5,17 @@
 //! count_uint, schema, zero_threshold, zero_count, custom_bounds: [], hint
 //! ```
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int8Type, Int32Type, UInt64Type};
 use arrow_array::{Array, ArrayRef, ArrowPrimitiveType, ListArray, PrimitiveArray, StructArray, new_null_array};
 use arrow_buffer::{NullBuffer, NullBufferBuilder, OffsetBuffer};
 use arrow_schema::{ArrowError, DataType, Field, Fields};
 
 use crate::Result;
-use crate::series::{Bucket, Histogram};
+use crate::scan::buffers::Blank;
+use crate::series::Histogram;
 
 /// Every field is nullable, since engines disagree on what lies under a null struct.
 fn nullable<const N: usize>(fields: [(&str, DataType); N]) -> Fields {
@@ -65,31 +66,46 @@ fn list(lengths: impl Iterator<Item = usize>, values: ArrayRef, nulls: &NullBuff
 
 /// The buckets of all rows, and how many each row has.
 fn bucket_array(rows: &[Option<&Histogram>]) -> Result<(ArrayRef, Vec<usize>)> {
-    let most = rows.iter().flatten().map(|h| h.negative.len() + 1 + h.positive.len()).sum();
-    let [mut lower, mut upper, mut count] = std::array::from_fn(|_| Vec::with_capacity(most));
-    let (mut words, mut side, mut index) =
-        (Vec::with_capacity(most), Vec::with_capacity(most), Vec::with_capacity(most));
-    let (mut is_exact, mut lengths) = (NullBufferBuilder::new(most), vec![0; rows.len()]);
-    for (histogram, len) in rows.iter().zip(&mut lengths).filter_map(|(row, len)| Some(((*row)?, len))) {
-        histogram.buckets().for_each(|bucket| {
-            lower.push(bucket.lower);
-            upper.push(bucket.upper);
-            count.push(histogram.to_f64(bucket.count));
-            words.push(bucket.count);
-            side.push(bucket.side as i8);
-            index.push(bucket.index);
-            *len += 1;
+    let filled =
+        |it: &Histogram| it.sides().map(Iterator::count).iter().sum::<usize>() + usize::from(it.zero_count != 0);
+    let lengths: Vec<_> = rows.iter().map(|row| row.map_or(0, filled)).collect();
+    let total = lengths.iter().sum();
+    let (mut lower, mut upper, mut count) = (Blank::new(total)?, Blank::new(total)?, Blank::new(total)?);
+    let (mut word, mut side, mut index) = (Blank::new(total)?, Blank::new(total)?, Blank::new(total)?);
+    let (lowers, uppers, counts) = (lower.values(), upper.values(), count.values());
+    let (words, sides, indexes) = (word.values(), side.values(), index.values());
+    let (mut is_exact, mut end, mut previous) = (NullBufferBuilder::new(total), 0, None::<(&Histogram, Range<usize>)>);
+    for &histogram in rows.iter().flatten() {
+        let start = end;
+        histogram.placed_buckets().for_each(|(side, bucket)| {
+            (sides[end], indexes[end], words[end]) = (side as i8, bucket.index, bucket.count);
+            counts[end] = histogram.to_f64(bucket.count);
+            end += 1;
         });
-        if histogram.is_float { is_exact.append_n_nulls(*len) } else { is_exact.append_n_non_nulls(*len) }
+        // A sample mostly fills the same buckets as the one before.
+        let is_alike = |(before, place): &(&Histogram, Range<usize>)| {
+            histogram.has_shape_of(before)
+                && sides[place.clone()] == sides[start..end]
+                && indexes[place.clone()] == indexes[start..end]
+        };
+        match previous.replace((histogram, start..end)).filter(is_alike) {
+            Some((_, place)) => {
+                [&mut *lowers, &mut *uppers].into_iter().for_each(|it| it.copy_within(place.clone(), start))
+            }
+            None => {
+                (start..).zip(histogram.buckets()).for_each(|(at, it)| (lowers[at], uppers[at]) = (it.lower, it.upper))
+            }
+        }
+        if histogram.is_float { is_exact.append_n_nulls(end - start) } else { is_exact.append_n_non_nulls(end - start) }
     }
-    let floats = |values: Vec<f64>| Arc::new(PrimitiveArray::<Float64Type>::from(values)) as ArrayRef;
+    let floats = |values: Blank<f64>| Arc::new(PrimitiveArray::<Float64Type>::new(values.finish(), None)) as ArrayRef;
     let columns = vec![
         floats(lower),
         floats(upper),
         floats(count),
-        Arc::new(PrimitiveArray::<UInt64Type>::new(words.into(), is_exact.finish())),
-        Arc::new(PrimitiveArray::<Int8Type>::from(side)),
-        Arc::new(PrimitiveArray::<Int32Type>::from(index)),
+        Arc::new(PrimitiveArray::<UInt64Type>::new(word.finish(), is_exact.finish())),
+        Arc::new(PrimitiveArray::<Int8Type>::new(side.finish(), None)),
+        Arc::new(PrimitiveArray::<Int32Type>::new(index.finish(), None)),
     ];
     Ok((Arc::new(StructArray::try_new(bucket_fields(), columns, None)?), lengths))
 }
@@ -118,99 +134,4 @@ pub fn array<'a>(rows: impl Iterator<Item = Option<&'a Histogram>> + Clone) -> R
         primitive::<Int8Type>(each().map(|row| row.map(|h| h.hint as i8))),
     ];
     Ok(Arc::new(StructArray::try_new(fields(), columns, Some(nulls))?))
-}
-
-/// The histograms in a `histogram` column, bit for bit. Fields are found by name.
-pub fn rows(column: &dyn Array) -> Result<Vec<Option<Histogram>>> {
-    let invalid = |problem| ArrowError::InvalidArgumentError(format!("column `histogram`: {problem}"));
-    let columns = Columns::of(column).ok_or_else(|| invalid(format!("its type is not {}", data_type())))?;
-    let read = |row| {
-        let histogram = columns.row(row).ok_or_else(|| invalid("a histogram has a null field or a bad side".into()))?;
-        histogram.check().map_err(|error| invalid(error.to_string()))?;
-        Ok(histogram)
-    };
-    (0..column.len()).map(|row| column.is_valid(row).then(|| read(row)).transpose()).collect()
-}
-
-/// A count, and its exact twin.
-struct Counts<'a>(&'a PrimitiveArray<Float64Type>, &'a PrimitiveArray<UInt64Type>);
-
-impl<'a> Counts<'a> {
-    fn of(parent: &'a StructArray) -> Option<Self> {
-        Some(Self(child(parent, "count")?, child(parent, "count_uint")?))
-    }
-
-    fn word(&self, at: usize, is_float: bool) -> Option<u64> {
-        if is_float { get(self.0, at).map(f64::to_bits) } else { get(self.1, at) }
-    }
-}
-
-struct Columns<'a> {
-    counts: Counts<'a>,
-    sum: &'a PrimitiveArray<Float64Type>,
-    schema: &'a PrimitiveArray<Int32Type>,
-    zero_threshold: &'a PrimitiveArray<Float64Type>,
-    hint: &'a PrimitiveArray<Int8Type>,
-    bound_offsets: &'a [i32],
-    bounds: &'a PrimitiveArray<Float64Type>,
-    bucket_offsets: &'a [i32],
-    bucket_counts: Counts<'a>,
-    side: &'a PrimitiveArray<Int8Type>,
-    index: &'a PrimitiveArray<Int32Type>,
-}
-
-fn child<'a, T: ArrowPrimitiveType>(parent: &'a StructArray, name: &str) -> Option<&'a PrimitiveArray<T>> {
-    parent.column_by_name(name)?.as_primitive_opt()
-}
-
-fn get<T: ArrowPrimitiveType>(column: &PrimitiveArray<T>, at: usize) -> Option<T::Native> {
-    column.is_valid(at).then(|| column.value(at))
-}
-
-impl<'a> Columns<'a> {
-    fn of(column: &'a dyn Array) -> Option<Self> {
-        let top = column.as_struct_opt()?;
-        let list = |name| top.column_by_name(name)?.as_list_opt::<i32>();
-        let (bounds, buckets) = (list("custom_bounds")?, list("buckets")?);
-        let bucket = buckets.values().as_struct_opt()?;
-        Some(Self {
-            counts: Counts::of(top)?,
-            sum: child(top, "sum")?,
-            schema: child(top, "schema")?,
-            zero_threshold: child(top, "zero_threshold")?,
-            hint: child(top, "hint")?,
-            bound_offsets: bounds.value_offsets(),
-            bounds: bounds.values().as_primitive_opt()?,
-            bucket_offsets: buckets.value_offsets(),
-            bucket_counts: Counts::of(bucket)?,
-            side: child(bucket, "side")?,
-            index: child(bucket, "index")?,
-        })
-    }
-
-    fn row(&self, row: usize) -> Option<Histogram> {
-        let items = |offsets: &[i32]| offsets[row] as usize..offsets[row + 1] as usize;
-        let is_float = self.counts.1.is_null(row);
-        let mut histogram = Histogram {
-            is_float,
-            hint: get(self.hint, row)? as u8,
-            schema: get(self.schema, row)?,
-            zero_threshold: get(self.zero_threshold, row)?,
-            count: self.counts.word(row, is_float)?,
-            sum: get(self.sum, row)?,
-            custom_bounds: items(self.bound_offsets).map(|at| get(self.bounds, at)).collect::<Option<_>>()?,
-            ..Histogram::default()
-        };
-        for at in items(self.bucket_offsets) {
-            let bucket = Bucket { index: get(self.index, at)?, count: self.bucket_counts.word(at, is_float)? };
-            match get(self.side, at)? {
-                -1 => histogram.negative.push(bucket),
-                0 => histogram.zero_count = bucket.count,
-                1 => histogram.positive.push(bucket),
-                _ => return None,
-            }
-        }
-        histogram.negative.reverse();
-        Some(histogram)
-    }
 }

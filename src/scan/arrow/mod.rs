@@ -4,9 +4,11 @@ mod batch;
 mod columns;
 mod dictionaries;
 mod histogram;
+mod histogram_rows;
 mod text;
 
 pub use batch::BatchLayout;
-pub use columns::{Column, RESERVED_NAMES};
+pub use columns::Column;
 pub use dictionaries::label_columns;
-pub use histogram::{array as histogram_array, data_type as histogram_type, rows as histogram_rows};
+pub use histogram::{array as histogram_array, data_type as histogram_type};
+pub use histogram_rows::rows as histogram_rows;

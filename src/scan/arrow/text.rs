@@ -37,13 +37,19 @@ pub(super) fn array(words: &[u64], extras: &Extras, nulls: Option<NullBuffer>) -
         let mut at = 0;
         for (_, rows) in texts().filter(|(is_text, _)| *is_text) {
             for &word in &words[rows] {
-                match places[word as usize] {
-                    (start, ..=STRIDE) => bytes[at..at + STRIDE].copy_from_slice(&table[start..start + STRIDE]),
-                    (start, len) => bytes[at..at + len].copy_from_slice(&table[start..start + len]),
+                let (start, len) = places[word as usize];
+                bytes[at..at + STRIDE].copy_from_slice(&table[start..start + STRIDE]);
+                if len > STRIDE {
+                    bytes[at..at + len].copy_from_slice(&table[start..start + len]);
                 }
-                at += places[word as usize].1;
+                at += len;
             }
         }
     })?;
-    Ok(Arc::new(StringArray::try_new(OffsetBuffer::new(offsets), bytes.slice(0, len).into_inner(), nulls)?))
+    assert!(nulls.as_ref().is_none_or(|nulls| nulls.len() == words.len()), "one bit for each row");
+    // SAFETY: the bytes are whole `str`s back to back, and the offsets are the running sums of the same lengths,
+    // which fit an `i32`. So they start at 0, never fall, end at `len`, and cut no character.
+    Ok(Arc::new(unsafe {
+        StringArray::new_unchecked(OffsetBuffer::new_unchecked(offsets), bytes.slice(0, len).into_inner(), nulls)
+    }))
 }

@@ -41,10 +41,15 @@ impl Histogram {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn buckets(&self) -> impl DoubleEndedIterator<Item = BoundedBucket> + Clone + '_ {
-        let zero = Some(Bucket { index: 0, count: self.zero_count }).filter(|zero| zero.count != 0);
-        let negative = filled(&self.negative).rev().map(|bucket| self.bounded(Side::Negative, bucket));
-        let positive = filled(&self.positive).map(|bucket| self.bounded(Side::Positive, bucket));
-        negative.chain(zero.map(|zero| self.bounded(Side::Zero, zero))).chain(positive)
+        self.placed_buckets().map(|(side, bucket)| self.bounded(side, bucket))
+    }
+
+    /// As [`buckets`](Self::buckets), without working out their bounds.
+    #[inline]
+    pub(crate) fn placed_buckets(&self) -> impl DoubleEndedIterator<Item = (Side, Bucket)> + Clone + '_ {
+        let zero = (self.zero_count != 0).then_some((Side::Zero, Bucket { index: 0, count: self.zero_count }));
+        let negative = filled(&self.negative).rev().map(|bucket| (Side::Negative, bucket));
+        negative.chain(zero).chain(filled(&self.positive).map(|bucket| (Side::Positive, bucket)))
     }
 
     pub(super) fn bounded(&self, side: Side, Bucket { index, count }: Bucket) -> BoundedBucket {

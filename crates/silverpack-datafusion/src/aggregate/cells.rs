@@ -1,8 +1,10 @@
 //! One partition's running totals, by group of labels and bucket of time.
 
+use std::sync::Arc;
+
 use foldhash::HashMap;
 use silverpack::scan::{Column, Needs, Stretch};
-use silverpack::series::{Kind, METRIC_NAME, SeriesList};
+use silverpack::series::{Kind, Run, SeriesList};
 use silverpack::{LabelsRef, SimdLevel};
 
 use super::buckets::Buckets;
@@ -18,13 +20,15 @@ const NO_CELL: u32 = u32::MAX;
 pub(super) struct Shape {
     /// `series` and labels.
     pub keys: Vec<Column>,
+    /// Whether `value_text` is a key too.
+    pub by_text: bool,
     pub buckets: Option<Buckets>,
     pub wanted: Wanted,
 }
 
 impl Shape {
     pub(super) fn needs(&self) -> Needs {
-        Needs { times: self.buckets.is_some() || self.wanted.span, values: self.wanted.needs_values() }
+        Needs { times: self.buckets.is_some() || self.wanted.span, values: self.by_text || self.wanted.needs_values() }
     }
 }
 
@@ -44,6 +48,11 @@ pub(super) struct Cells {
     /// The first series of each group, and the cell in which its latest stretch began.
     groups: SeriesList,
     entries: Vec<u32>,
+    /// Each group's text, if that is a key.
+    texts: Vec<Option<Arc<str>>>,
+    text_bytes: usize,
+    /// The times of each text in a run.
+    sorted: Vec<Vec<i64>>,
     group_places: HashMap<Box<[u8]>, u32>,
     cells: Vec<Cell>,
     cell_places: HashMap<(u32, i64), u32>,
@@ -54,31 +63,45 @@ pub(super) struct Cells {
 impl Cells {
     pub(super) fn new(shape: Shape, level: SimdLevel) -> Self {
         let (groups, entries, group_places, cells, cell_places, key, converted) = Default::default();
-        Self { shape, level, groups, entries, group_places, cells, cell_places, key, converted }
+        let (texts, text_bytes, sorted) = Default::default();
+        Self {
+            shape,
+            level,
+            groups,
+            entries,
+            texts,
+            text_bytes,
+            sorted,
+            group_places,
+            cells,
+            cell_places,
+            key,
+            converted,
+        }
     }
 
     pub(super) fn is_full(&self) -> bool {
-        self.cells.len() >= MAX_CELLS || self.groups.key_bytes() >= MAX_LABEL_BYTES
+        self.cells.len() >= MAX_CELLS || self.groups.key_bytes() + self.text_bytes >= MAX_LABEL_BYTES
     }
 
-    /// Takes out a series of each group, and the cells that have rows, by group.
-    pub(super) fn take(&mut self) -> (SeriesList, Vec<Cell>) {
-        let Self { groups, mut cells, .. } = std::mem::replace(self, Self::new(self.shape.clone(), self.level));
+    /// Takes out a series and the text of each group, and the cells that have rows, by group.
+    pub(super) fn take(&mut self) -> (SeriesList, Vec<Option<Arc<str>>>, Vec<Cell>) {
+        let Self { groups, texts, mut cells, .. } = std::mem::replace(self, Self::new(self.shape.clone(), self.level));
         cells.retain(|cell| cell.totals.rows > 0);
         cells.sort_by_key(|cell| cell.group);
-        (groups, cells)
+        (groups, texts, cells)
     }
 
-    /// The group of a series. It holds until [`take`](Self::take).
-    pub(super) fn group(&mut self, labels: LabelsRef<'_>) -> u32 {
+    /// The group of a series' samples that have this text, or none. It holds until [`take`](Self::take).
+    pub(super) fn group(&mut self, labels: LabelsRef<'_>, text: Option<&Arc<str>>) -> u32 {
         let fresh = self.groups.len() as u32;
-        if self.shape.keys.contains(&Column::Series) {
+        if self.shape.keys.contains(&Column::Series) && !self.shape.by_text {
             // A partition never returns to a series.
             if self.groups.last() == Some(labels) {
                 return fresh - 1;
             }
         } else {
-            self.write_key(labels);
+            self.write_key(labels, text);
             if let Some(&group) = self.group_places.get(&*self.key) {
                 return group;
             }
@@ -86,17 +109,37 @@ impl Cells {
         }
         self.groups.push(labels);
         self.entries.push(NO_CELL);
+        self.texts.extend(self.shape.by_text.then(|| text.cloned()));
+        self.text_bytes += text.map_or(0, |text| text.len());
         fresh
     }
 
-    fn write_key(&mut self, labels: LabelsRef<'_>) {
+    fn write_key(&mut self, labels: LabelsRef<'_>, text: Option<&Arc<str>>) {
         self.key.clear();
         for column in &self.shape.keys {
-            let Column::Label(name) = column else { continue };
-            let value = if **name == *METRIC_NAME.as_bytes() { labels.metric() } else { labels.get(name) };
+            let value = match column {
+                Column::Label(name) => labels.get(name),
+                _ => labels.key().into(),
+            };
             self.key.extend(value.len().to_le_bytes());
             self.key.extend_from_slice(&value);
         }
+        self.key.extend(text.into_iter().flat_map(|text| [1].into_iter().chain(text.bytes())));
+    }
+
+    /// Adds a run of texts, each sample to the group of its own.
+    pub(super) fn add_texts(&mut self, labels: LabelsRef<'_>, run: Run<'_>) {
+        // A run uses one stretch of the table.
+        let (first, last) = run.words.iter().fold((u64::MAX, 0), |(min, max), &word| (min.min(word), max.max(word)));
+        let (texts, mut sorted) = (&run.tables.texts[first as usize..=last as usize], std::mem::take(&mut self.sorted));
+        sorted.resize_with(sorted.len().max(texts.len()), Vec::new);
+        run.words.iter().zip(run.times).for_each(|(word, &time)| sorted[(word - first) as usize].push(time));
+        for (text, times) in texts.iter().zip(&mut sorted).filter(|(_, times)| !times.is_empty()) {
+            let group = self.group(labels, Some(text));
+            self.add_by_bucket(group, times, Values::Null);
+            times.clear();
+        }
+        self.sorted = sorted;
     }
 
     pub(super) fn add(&mut self, group: u32, stretch: Stretch<'_>) {

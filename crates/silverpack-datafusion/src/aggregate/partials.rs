@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch};
+use datafusion::arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use silverpack::scan::{BatchLayout, Column, Stretch, label_columns};
-use silverpack::series::order_key;
+use silverpack::series::{Kind, order_key};
 
 use super::cells::{Cell, Cells, Shape};
 use super::totals::Totals;
@@ -73,7 +73,7 @@ impl Partial {
     }
 }
 
-/// Its columns are the keys, then each bucket's start as `timestamp` if there are buckets, then the partials.
+/// Its columns are the keys, then any `value_text`, then each bucket's start as `timestamp` if there are buckets, then the partials.
 /// A group may have several rows for one bucket.
 #[derive(Debug, Clone)]
 pub(super) struct PartialsTable {
@@ -90,7 +90,8 @@ impl TableProvider for PartialsTable {
     fn schema(&self) -> SchemaRef {
         let unit = self.samples.plan.dataset.unit();
         let time = Column::Timestamp.field(unit);
-        let keys = self.shape.keys.iter().map(|key| key.field(unit)).chain(self.shape.buckets.map(|_| time.clone()));
+        let keys = self.shape.keys.iter().chain(self.shape.by_text.then_some(&Column::Exact(Kind::Text)));
+        let keys = keys.map(|key| key.field(unit)).chain(self.shape.buckets.map(|_| time.clone()));
         Schema::new(keys.chain(self.partials.iter().map(|partial| partial.field(&time))).collect::<Vec<_>>()).into()
     }
 
@@ -164,12 +165,16 @@ impl Reader {
             Some(Input::Samples(claims)) => {
                 let Some(task) = claims.next().transpose()? else { return Ok(false) };
                 let (shape, mut latest) = (&self.table.shape, None);
-                task.for_each_stretch(shape.needs(), |series, stretch| {
+                task.for_each_stretch(shape.needs(), |series, stretch| match stretch {
                     // Finding the group costs more than a constant stretch does.
-                    if !matches!(stretch, Stretch::Constant { value, .. } if !shape.wanted.keeps(value)) {
+                    Stretch::Constant { value, .. } if !shape.wanted.keeps(value) => {}
+                    Stretch::Run(run) if shape.by_text && run.kind == Kind::Text => {
+                        cells.add_texts(task.series().get(series), run);
+                    }
+                    _ => {
                         latest.take_if(|(known, _)| *known != series);
-                        let (_, group) =
-                            *latest.get_or_insert_with(|| (series, cells.group(task.series().get(series))));
+                        let find = || (series, cells.group(task.series().get(series), None));
+                        let (_, group) = *latest.get_or_insert_with(find);
                         cells.add(group, stretch);
                     }
                 })?;
@@ -177,7 +182,7 @@ impl Reader {
             Some(Input::Grid(reader)) => {
                 let Some(points) = reader.step()? else { return Ok(false) };
                 for (labels, rows) in points.series() {
-                    let group = cells.group(labels);
+                    let group = cells.group(labels, None);
                     points.samples.runs(rows).for_each(|run| cells.add(group, Stretch::Run(run)));
                 }
             }
@@ -188,11 +193,15 @@ impl Reader {
 
     fn batch(&mut self) -> silverpack::Result<RecordBatch> {
         let PartialsTable { samples: SamplesTable { layout, .. }, shape, partials, .. } = &*self.table;
-        let (groups, cells) = self.cells.take();
+        let (groups, texts, cells) = self.cells.take();
         let by_group = cells.chunk_by(|a, b| a.group == b.group);
-        let rows: Vec<_> = by_group.map(|cells| (groups.get(cells[0].group as usize), cells.len())).collect();
+        let mut rows: Vec<_> = by_group.map(|cells| (groups.get(cells[0].group as usize), cells.len())).collect();
+        // The groups of one series' texts are neighbours, and a dictionary must have the series once.
+        rows.dedup_by(|next, kept| (next.0 == kept.0).then(|| kept.1 += next.1).is_some());
         let starts = shape.buckets.map(|_| layout.time_column(cells.iter().map(|cell| cell.start).collect(), None));
-        let keys = label_columns(&shape.keys, &rows)?.into_iter().flatten().chain(starts);
+        let texts = cells.iter().map(|cell| texts[cell.group as usize].as_deref());
+        let texts = shape.by_text.then(|| Arc::new(texts.collect::<StringArray>()) as ArrayRef);
+        let keys = label_columns(&shape.keys, &rows)?.into_iter().flatten().chain(texts).chain(starts);
         let columns = keys.chain(partials.iter().map(|partial| partial.array(&cells, layout))).collect();
         Ok(RecordBatch::try_new(self.table.schema(), columns)?)
     }

@@ -17,6 +17,7 @@ use datafusion::logical_expr::{
 };
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 use silverpack::scan::Column;
+use silverpack::series::Kind;
 
 use super::buckets::Buckets;
 use super::cells::Shape;
@@ -84,11 +85,12 @@ fn split(aggregate: &Aggregate) -> Option<Result<LogicalPlan>> {
     }
     finish.constants.extend(later.iter().cloned());
 
-    let mut keys = Vec::new();
+    let (mut keys, mut by_text) = (Vec::new(), false);
     for column in finish.constants.iter().flat_map(Expr::column_refs) {
         match column_named(&samples.layout, &column.name)? {
             key @ (Column::Series | Column::Label(_)) if !keys.contains(key) => keys.push(key.clone()),
             Column::Series | Column::Label(_) | Column::Timestamp => {}
+            Column::Exact(Kind::Text) => by_text = true,
             _ => return None,
         }
     }
@@ -118,7 +120,7 @@ fn split(aggregate: &Aggregate) -> Option<Result<LogicalPlan>> {
         span: has(Partial::First) || has(Partial::Last),
         filter,
     };
-    let shape = Shape { keys, buckets, wanted };
+    let shape = Shape { keys, by_text, buckets, wanted };
     let table = PartialsTable { samples: samples.clone(), filters, value_filters, shape, partials };
     let named = results.into_iter().zip(aggregate.schema.iter());
     let results = named.map(|(result, (qualifier, field))| result.alias_qualified(qualifier.cloned(), field.name()));

@@ -21,7 +21,9 @@ const LABELS: [(&str, &[&str]); 5] = [
     ("host", &["a", "b", "c", "d", "é", "it's"]),
     ("le", &["2", "10", "+Inf", "", "", ""]),
 ];
-const KEYS: [&str; 19] = [
+const KEYS: [&str; 21] = [
+    "value_text",
+    "length(value_text)",
     "__name__",
     "job",
     "host",
@@ -88,7 +90,8 @@ const ON_TIME: [&str; 7] = [
     "timestamp < '2020-01-01'",
     "date_part('hour', timestamp) <> 23",
 ];
-const ON_VALUES: [&str; 14] = [
+const ON_VALUES: [&str; 15] = [
+    "value_text <> 'on'",
     "value > 10",
     "value >= 0",
     "value < 0",
@@ -123,7 +126,7 @@ fn generate(rng: &mut Rng, series: usize, longest: usize) -> Contents {
             let value = match style {
                 0 | 1 => Value::Float(constant),
                 2 => Value::Int(rng.i64(-9..40)),
-                3 if index / 7 % 2 == 0 => Value::Text("text"),
+                3 if index / 7 % 2 == 0 => Value::Text(pick(rng, &["on", "off", "", "é"])),
                 3 => Value::Bool(rng.bool()),
                 4 if rng.u8(..20) == 0 => Value::Float(rng.choice(odd).unwrap()),
                 _ => Value::Float(f64::from(rng.i32(-40..160)) / 4.0),
@@ -141,7 +144,11 @@ fn in_memory(contents: &Contents) -> Session {
     for (labels, samples) in contents {
         let rows =
             (0..samples.len()).filter(|&row| !samples.extras.is_stale(samples.extras.kind(row), samples.words[row]));
-        all.extend(rows.map(|row| (labels, samples.times[row], samples.extras.kind(row).to_f64(samples.words[row]))));
+        all.extend(rows.map(|row| {
+            let (kind, word) = (samples.extras.kind(row), samples.words[row]);
+            let text = if let Value::Text(text) = samples.extras.value(kind, word) { Some(text) } else { None };
+            (labels, samples.times[row], kind.to_f64(word), text)
+        }));
     }
     let mut columns: Vec<(&str, ArrayRef)> = vec![
         ("series", Arc::new(StringArray::from_iter_values(all.iter().map(|row| row.0.to_string())))),
@@ -150,6 +157,7 @@ fn in_memory(contents: &Contents) -> Session {
             Arc::new(TimestampMillisecondArray::from_iter_values(all.iter().map(|row| row.1)).with_timezone("UTC")),
         ),
         ("value", Arc::new(Float64Array::from_iter(all.iter().map(|row| row.2)))),
+        ("value_text", Arc::new(StringArray::from_iter(all.iter().map(|row| row.3)))),
     ];
     for (name, _) in LABELS {
         let values = all
@@ -237,6 +245,18 @@ fn aggregates_agree_across_tasks_and_partitions() {
 }
 
 #[test]
+fn texts_are_counted_in_the_scan() {
+    let engines = Engines::new(&generate(&mut rng(5), 40, 500));
+    for keys in ["value_text", "series, value_text", "job, value_text, date_trunc('hour', timestamp)"] {
+        assert!(
+            engines
+                .agree_on(&format!("SELECT {keys}, count(*), max(timestamp), sum(value) FROM samples GROUP BY {keys}"))
+        );
+    }
+    assert!(engines.agree_on("SELECT host, count(*) FROM samples WHERE value_text = 'off' GROUP BY host"));
+}
+
+#[test]
 fn aggregates_of_a_grid_agree() {
     let mut rng = rng(2);
     let engines = Engines::new(&generate(&mut rng, 20, 500));
@@ -252,7 +272,8 @@ fn aggregates_of_a_grid_agree() {
         })
         .unwrap();
     assert!(engines.agree_on("SELECT timestamp, job, sum(value), count(*) FROM points GROUP BY 1, 2"));
-    assert!((0..25).filter(|_| engines.agree_on(&aggregate_query(&mut rng, "points"))).count() > 8);
+    let queries = std::iter::repeat_with(|| aggregate_query(&mut rng, "points"));
+    assert!(queries.filter(|sql| !sql.contains("value_text")).take(25).filter(|sql| engines.agree_on(sql)).count() > 8);
 }
 
 #[test]

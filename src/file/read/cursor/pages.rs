@@ -23,7 +23,8 @@ pub(super) struct GroupPages {
     table: Records<PageRecord>,
     /// For each page, the greatest series in it or any before, and the least in it or any after. Both rise.
     reach: Vec<(usize, usize)>,
-    open: Vec<Option<Arc<Page>>>,
+    /// Each with where the latest series' chunks ended.
+    open: Vec<Option<(Arc<Page>, usize)>>,
     current: Range<usize>,
     /// The series whose timelines are announced whenever pages open.
     unannounced: Vec<u32>,
@@ -57,19 +58,21 @@ impl GroupPages {
         let (mut timelines, mut held) = (Vec::new(), 0);
         for (record, open) in self.table[near.clone()].iter().zip(&mut self.open[near]) {
             if record.series().contains(&series) && may_match(record, selection) {
-                let page = match open {
+                let (page, next) = match open {
                     Some(page) => page,
                     None => {
-                        let page = open.insert(Page::open(archive, *record)?);
-                        announce::push_timelines(archive, page, &self.unannounced, &mut timelines);
-                        page
+                        let page = Page::open(archive, *record)?;
+                        announce::push_timelines(archive, &page, &self.unannounced, &mut timelines);
+                        open.insert((page, 0))
                     }
                 };
                 held += page.directory.size();
                 SERIES_CHUNKS.check(held).map_err(|damage| record.directory.locate(&*archive.blob, damage))?;
                 let values = selection.values.as_ref();
                 let may_match = |chunk: &Chunk| values.zip(chunk.constant).is_none_or(|(all, one)| all.contains(one));
-                chunks.extend(page.chunks_of(series).filter(may_match));
+                let positions = page.positions_of(series, *next);
+                *next = positions.end;
+                chunks.extend(positions.map(|position| page.chunk(position)).filter(may_match));
             }
             // Only its chunks keep a page now, so a long series frees each payload as it is read.
             if *record.series().end() <= series {
