@@ -57,7 +57,7 @@ pub fn xor_chunks(path: &Path) -> Result<Vec<Vec<u8>>> {
     for task in Plan::new(Dataset::open([path])?).tasks()? {
         for (_, chunk) in task?.chunks() {
             let mut no_rows = RowsMut { times: &mut [], words: &mut [], extras: &mut Extras::default() };
-            let wanted = Wanted { times: false, values: false, level: SimdLevel::default() };
+            let wanted = Wanted { times: false, values: false, tables: false, level: SimdLevel::default() };
             match chunk.store.read(chunk, &mut no_rows, 0, wanted)? {
                 Stored::Xor(bytes) => chunks.push(bytes.to_vec()),
                 _ => return Err("not an XOR chunk".into()),

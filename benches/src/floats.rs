@@ -105,7 +105,7 @@ fn ours(columns: &[Vec<f64>]) -> Result<(f64, f64)> {
     };
     let seconds = crate::measure::best_with(plan_all, |tasks| {
         for task in &tasks {
-            task.for_each_run(Needs { times: false, values: true }, |_, run| _ = std::hint::black_box(run.words[0]))
+            task.for_each_run(Needs { values: true, ..Needs::NONE }, |_, run| _ = std::hint::black_box(run.words[0]))
                 .expect("it decodes");
         }
         tasks

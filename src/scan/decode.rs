@@ -86,8 +86,12 @@ fn read_chunks(task: &Task, parts: Range<usize>, needs: Needs, rows: &mut RowsMu
         let merges = task.parts[part].merges;
         for id in task.chunk_range(part..part + 1) {
             let chunk = &task.chunks[id];
-            let wanted =
-                Wanted { times: needs.times || merges || chunk.clipped, values: needs.values || merges, level };
+            let wanted = Wanted {
+                times: needs.times || merges || chunk.clipped,
+                values: needs.values || merges,
+                tables: needs.tables || merges,
+                level,
+            };
             let job = |bytes| Job { id, bytes, first_row: at, samples: chunk.samples as usize };
             match chunk.store.read(chunk, rows, at, wanted)? {
                 Stored::Xor(bytes) => xor.push(job(bytes)),

@@ -33,7 +33,7 @@ impl Task {
     pub fn summarize(&self) -> Result<Vec<SeriesSummary>> {
         let mut summaries = vec![SeriesSummary::default(); self.series().len()];
         self.chunks().for_each(|(series, chunk)| summaries[series].bytes += u64::from(chunk.bytes));
-        self.for_each_run(Needs { times: true, values: false }, |series, run| {
+        self.for_each_run(Needs { times: true, ..Needs::NONE }, |series, run| {
             summaries[series].add(SeriesSummary {
                 span: Span::of_sorted(run.times),
                 samples: run.len() as u64,

@@ -41,11 +41,15 @@ pub(super) struct Part {
 pub struct Needs {
     pub times: bool,
     pub values: bool,
+    /// Whether `values` takes in texts and histograms, or only that a row is one.
+    pub tables: bool,
 }
 
 impl Needs {
-    /// Both.
-    pub const ALL: Self = Self { times: true, values: true };
+    /// Everything.
+    pub const ALL: Self = Self { times: true, values: true, tables: true };
+    /// Only how many rows each series has.
+    pub const NONE: Self = Self { times: false, values: false, tables: false };
 }
 
 /// Consecutive samples of one series, as an aggregate wants them.

@@ -157,6 +157,8 @@ impl Chunk {
 pub struct Wanted {
     pub times: bool,
     pub values: bool,
+    /// Whether `values` takes in texts and histograms, or only that a row is one.
+    pub tables: bool,
     pub level: SimdLevel,
 }
 

@@ -203,6 +203,22 @@ fn each_type_has_its_exact_column_and_units_meet_at_the_finest() {
 }
 
 #[test]
+fn a_column_is_the_same_whichever_others_are_read() {
+    for seed in 0..20 {
+        let file = generate::write(&generate::series(&mut Rng::with_seed(seed), 12, 200), WriteOptions::default());
+        for files in [&[&file[..]][..], &[&file, &file]] {
+            let builder = || ReaderBuilder::new(in_memory(files).unwrap());
+            let all: Vec<_> = builder().build().map(Result::unwrap).collect();
+            for field in all.iter().take(1).flat_map(|batch| batch.schema_ref().fields()) {
+                let alone = builder().with_columns(&[field.name()]).unwrap().build();
+                let alone: Vec<_> = alone.map(|batch| batch.unwrap().column(0).clone()).collect();
+                assert!(all.iter().map(|batch| &batch[field.name().as_str()]).eq(&alone), "{seed}: {field}");
+            }
+        }
+    }
+}
+
+#[test]
 fn a_sample_appears_as_often_as_in_the_source_that_holds_it_most() {
     let (twice, once) =
         (floats(false, &[(1, 9.0), (1, 5.0), (1, 5.0), (2, 1.0)]), floats(false, &[(1, 5.0), (2, 1.0), (3, 1.0)]));

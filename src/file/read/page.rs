@@ -157,7 +157,10 @@ impl Store for Page {
                 self.archive.read_times(wanted.level, slice, self.record.directory.offset.get(), out)?;
             }
         }
-        if wanted.values || entry.has_stale {
+        if wanted.values && !(wanted.tables || entry.holds_numbers() || entry.has_stale || entry.has_starts) {
+            bulk::fill(wanted.level, &mut rows.words[range.clone()], 0);
+            rows.extras.set_kind(range, entry.kind);
+        } else if wanted.values || entry.has_stale {
             let out = &mut rows.words[range.clone()];
             let (mut cursor, extras) = (self.cursor(entry)?, &mut *rows.extras);
             match entry.kind {

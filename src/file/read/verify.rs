@@ -113,7 +113,9 @@ fn page(archive: &Arc<Archive>, record: PageRecord) -> Result<Facts> {
         samples.words.resize(len, 0);
         samples.extras = Default::default();
         let rows = &mut RowsMut { times: &mut samples.times, words: &mut samples.words, extras: &mut samples.extras };
-        if let Stored::Xor(bytes) = page.read(&chunk, rows, 0, Wanted { times: true, values: true, level })? {
+        if let Stored::Xor(bytes) =
+            page.read(&chunk, rows, 0, Wanted { times: true, values: true, tables: true, level })?
+        {
             let decoder = decoder.get_or_insert_with(|| BatchDecoder::new(Dialect::Prometheus));
             let jobs = &mut vec![Job { id: 0, bytes, first_row: 0, samples: len }];
             decoder.decode_jobs(Dialect::Prometheus, level, jobs, rows).map_err(|it| page.locate(&chunk, it.damage))?;

@@ -63,8 +63,11 @@ impl BatchLayout {
         let level = task.plan.level;
         let has = |column| self.columns.contains(&column);
         let is_of_values = |column: &Column| !matches!(column, Column::Series | Column::Timestamp | Column::Label(_));
-        let decoded =
-            task.decode(Needs { times: has(Column::Timestamp), values: self.columns.iter().any(is_of_values) })?;
+        let decoded = task.decode(Needs {
+            times: has(Column::Timestamp),
+            values: self.columns.iter().any(is_of_values),
+            tables: has(Column::Exact(Kind::Text)) || has(Column::Exact(Kind::Histogram)),
+        })?;
         let len = decoded.len();
         let Decoded { series, segments, mut buffer, extras, .. } = decoded;
         let series: Vec<_> = segments.iter().map(|segment| (series.get(segment.series), segment.rows.len())).collect();

@@ -54,7 +54,7 @@ impl Points {
 /// Decodes the samples of `chunks` that lie in `span`.
 pub(super) fn decode(chunks: &[Chunk], span: Span) -> Result<Points> {
     let (mut points, mut times, mut words, mut values) = (Points::default(), Vec::new(), Vec::new(), Vec::new());
-    let wanted = Wanted { times: true, values: true, level: SimdLevel::default() };
+    let wanted = Wanted { times: true, values: true, tables: true, level: SimdLevel::default() };
     let (mut xor, mut xor2) = (Vec::new(), Vec::new());
     for chunk in chunks {
         let mut extras = Extras::default();

@@ -28,7 +28,11 @@ pub(super) struct Shape {
 
 impl Shape {
     pub(super) fn needs(&self) -> Needs {
-        Needs { times: self.buckets.is_some() || self.wanted.span, values: self.by_text || self.wanted.needs_values() }
+        Needs {
+            times: self.buckets.is_some() || self.wanted.span,
+            values: self.by_text || self.wanted.needs_values(),
+            tables: self.by_text,
+        }
     }
 }
 

@@ -142,8 +142,7 @@ impl Listing {
         }
         let mut summaries = vec![SeriesSummary::default(); task.series().len()];
         task.chunks().for_each(|(series, chunk)| summaries[series].bytes += u64::from(chunk.bytes));
-        let needs = Needs { times: false, values: false };
-        task.for_each_run(needs, |series, run| summaries[series].samples += run.len() as u64)?;
+        task.for_each_run(Needs::NONE, |series, run| summaries[series].samples += run.len() as u64)?;
         Ok(summaries)
     }
 
