@@ -58,6 +58,8 @@ check_cargo() {
 
 [ $# -gt 0 ] || set -- wheel pip cargo
 for way in "$@"; do
+    # Cargo takes what it once built from a git checkout as current, even for another commit.
+    cargo clean --quiet --release --workspace --manifest-path "$checkout/Cargo.toml"
     "check_$way"
     echo "$way: installed, and ran the job"
 done
