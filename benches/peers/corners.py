@@ -47,8 +47,6 @@ def write_parquet(table: Any, stem: Path) -> list[Path]:
     """Each row group gets dictionaries of its own values only, which is what reads fastest."""
     paths = [stem.with_suffix(f".{compression}.parquet") for compression in COMPRESSIONS]
     for path, compression in zip(paths, COMPRESSIONS, strict=True):
-        if path.exists():
-            continue
         with pyarrow.parquet.ParquetWriter(path, table.schema, compression=compression) as writer:
             rows = min(1 << 19, table.num_rows // 8 + 1000)
             for start in range(0, table.num_rows, rows):

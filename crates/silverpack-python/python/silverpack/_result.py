@@ -87,7 +87,7 @@ class Result:
         import pyarrow
 
         reading = self._rows.start()
-        while table := pyarrow.RecordBatchReader.from_stream(reading.take(2 * self._threads)).read_all():
+        while table := pyarrow.RecordBatchReader.from_stream(reading.take(4 * self._threads)).read_all():
             yield table
         self._after_reading()
 
