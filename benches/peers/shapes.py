@@ -22,7 +22,8 @@ def steady(series: int, samples: int, step: int = 15_000) -> NDArray[Any]:
 def walks(series: int, samples: int) -> NDArray[Any]:
     """Readings with two decimals."""
     steps = random.integers(-20, 21, (series, samples))
-    return (random.integers(0, 10_000, (series, 1)) + steps.cumsum(axis=1)).ravel() / 100
+    hundredths: NDArray[numpy.int64] = random.integers(0, 10_000, (series, 1)) + steps.cumsum(axis=1)
+    return hundredths.ravel() / 100
 
 
 def table(names: list[str], times: NDArray[Any], **values: Any) -> pyarrow.Table:
@@ -62,15 +63,18 @@ def histograms(series: int, samples: int, buckets: int = 24) -> pyarrow.Table:
     def struct(fields: dict[str, Any]) -> Any:
         return pyarrow.RecordBatch.from_pydict(fields).to_struct_array()
 
+    def lists(ends: Any, items: Any) -> Any:
+        return pyarrow.ListArray.from_arrays(ends, items)
+
     histogram = {
         "count": totals.astype(float),
         "sum": totals * 0.125,
-        "buckets": pyarrow.ListArray.from_arrays(pyarrow.array(offsets * buckets), struct(bucket)),
+        "buckets": lists(offsets * buckets, struct(bucket)),
         "count_uint": totals,
         "schema": numpy.zeros(rows, numpy.int32),
         "zero_threshold": numpy.zeros(rows),
         "zero_count": numpy.zeros(rows),
-        "custom_bounds": pyarrow.ListArray.from_arrays(pyarrow.array(offsets * 0), pyarrow.array([], "float64")),
+        "custom_bounds": lists(offsets * 0, pyarrow.array([], "float64")),
         "hint": numpy.zeros(rows, numpy.int8),
     }
     return table(hosts(series), steady(series, samples), histogram=struct(histogram))

@@ -40,9 +40,12 @@ def draw(points: dict[str, tuple[float, float]], chart: str) -> None:
     figure, axes = pyplot.subplots(figsize=(8, 4.5), layout="constrained")
     for name, point in points.items():
         axes.plot(*point, "o", color="tab:blue" if "silverpack" in name else "tab:gray")
-        axes.annotate(name, point, xytext=(6, 4), textcoords="offset points")
+        is_under_another = any(
+            0.8 < size / point[0] < 1.25 and 1 < speed / point[1] < 1.25 for size, speed in points.values()
+        )
+        axes.annotate(name, point, xytext=(6, -11 if is_under_another else 4), textcoords="offset points")
     axes.set(xscale="log", xlabel="Bytes a sample", ylabel="Million samples a second, on one core")
-    axes.margins(0.2, 0.1)
+    axes.margins(0.25, 0.1)
     axes.set_ylim(bottom=0)
     axes.xaxis.set_major_formatter(ticker.FormatStrFormatter("%g"))
     figure.savefig(chart, metadata={"Date": None, "Creator": None})

@@ -58,6 +58,7 @@ def main() -> None:
 
     os.environ.update(SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable)
     builder = SparkSession.builder.master("local[*]").config("spark.ui.enabled", "false")
+    builder = builder.config("spark.python.unix.domain.socket.enabled", "true")
     builder = builder.config("spark.ui.showConsoleProgress", "false").config("spark.driver.memory", "4g")
     spark = builder.config("spark.sql.shuffle.partitions", str(os.cpu_count())).getOrCreate()
     spark.dataSource.register(SilverpackDataSource)

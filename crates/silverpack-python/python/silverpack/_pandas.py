@@ -87,7 +87,7 @@ def _places(out: NDArray[Any], chunks: pyarrow.ChunkedArray[Any], row: int) -> I
 class _Kept:
     """A column that Arrow converts at the end."""
 
-    def __init__(self, kind: pyarrow.DataType) -> None:
+    def __init__(self, kind: Any) -> None:
         self._kind = kind
         self._chunks: list[Any] = []
 
@@ -96,7 +96,7 @@ class _Kept:
         return []
 
     def finish(self, rows: int) -> object:
-        return to_pandas(pyarrow.table({"": pyarrow.chunked_array(self._chunks, self._kind)})).iloc[:, 0]
+        return to_pandas(pyarrow.table([pyarrow.chunked_array(self._chunks, self._kind)], [""])).iloc[:, 0]
 
 
 class _Numbers:
