@@ -6,17 +6,17 @@
 # It packs and scans the example, the golden files and any further sources, and compares with this machine's results.
 set -euo pipefail
 checkout=$(cd "$(dirname "$0")/.." && pwd)
-work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
-mkdir -p "$work"/{iso,root/{bin,dev,proc,sources,tmp}}
-cp "$1" "$work/iso/kernel"
-cp "$2" "$work/root/bin/silverpack"
-cp /bin/busybox "$work/root/bin"
-strip "$work/root/bin/silverpack"
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+mkdir -p "$scratch"/{iso,root/{bin,dev,proc,sources,tmp}}
+cp "$1" "$scratch/iso/kernel"
+cp "$2" "$scratch/root/bin/silverpack"
+cp /bin/busybox "$scratch/root/bin"
+strip "$scratch/root/bin/silverpack"
 # shellcheck disable=SC2046
-cp -L --parents $(ldd "$2" | grep -o '/[^ ]*') "$work/root"
-cp -RL "$checkout/examples/blocks" "$checkout"/tests/data/v1/*.svp "${@:3}" "$work/root/sources"
-cd "$work"
+cp -L --parents $(ldd "$2" | grep -o '/[^ ]*') "$scratch/root"
+cp -RL "$checkout/examples/blocks" "$checkout"/tests/data/v1/*.svp "${@:3}" "$scratch/root/sources"
+cd "$scratch"
 
 cat >root/job <<'JOB'
 set -e -o pipefail
