@@ -6,12 +6,16 @@
 use std::hint::black_box;
 use std::ops::Range;
 
+use fearless_simd::prelude::*;
+use fearless_simd::u64x8;
+
 use crate::SimdLevel;
 use crate::simd::vectorized;
 
 const LINE_BYTES: usize = 64;
 const LINE_WORDS: usize = LINE_BYTES / 8;
-const PIECE_WORDS: usize = 2048 / 8;
+const PIECE_BYTES: usize = 2048;
+const PIECE_WORDS: usize = PIECE_BYTES / 8;
 
 /// A cache line's worth of `value` at a time. The first and last stores overlap the aligned ones between.
 #[inline(always)]
@@ -30,28 +34,29 @@ pub(crate) fn fill<T: Copy>(level: SimdLevel, out: &mut [T], value: T) {
 
 /// Copies `source`, XORed with `mask`, to `out` of the same length.
 #[inline(always)]
-pub(crate) fn copy_xor(source: &[u64], mask: u64, out: &mut [u64]) {
+pub(crate) fn copy_xor<S: Simd>(simd: S, source: &[u64], mask: u64, out: &mut [u64]) {
     let source = &source[..out.len()];
     let Some(last) = out.len().checked_sub(LINE_WORDS) else {
         return out.iter_mut().zip(source).for_each(|(word, source)| *word = source ^ mask);
     };
-    copy_lines(&source[..LINE_WORDS], mask, &mut out[..LINE_WORDS]);
+    copy_lines(simd, &source[..LINE_WORDS], mask, &mut out[..LINE_WORDS]);
     let first = out.as_ptr().align_offset(LINE_BYTES).min(LINE_WORDS);
-    copy_lines(&source[first..], mask, &mut out[first..]);
-    copy_lines(&source[last..][..LINE_WORDS], mask, &mut out[last..][..LINE_WORDS]);
+    copy_lines(simd, &source[first..], mask, &mut out[first..]);
+    copy_lines(simd, &source[last..][..LINE_WORDS], mask, &mut out[last..][..LINE_WORDS]);
 }
 
+/// Left to itself, the compiler works on eight lines at once under AVX-512, with gathers and scatters.
 #[inline(always)]
-fn copy_lines(source: &[u64], mask: u64, out: &mut [u64]) {
+fn copy_lines<S: Simd>(simd: S, source: &[u64], mask: u64, out: &mut [u64]) {
     for (line, source) in out.as_chunks_mut::<LINE_WORDS>().0.iter_mut().zip(source.as_chunks::<LINE_WORDS>().0) {
-        *line = std::array::from_fn(|word| source[word] ^ mask);
+        (u64x8::from_slice(simd, source) ^ mask).store_slice(line);
     }
 }
 
 /// Copies `source` to `out` of the same length.
 pub(crate) fn copy(level: SimdLevel, source: &[u64], out: &mut [u64]) {
     // A mask that the compiler cannot see keeps it from turning the loop back into `memcpy`.
-    vectorized!(level, _ => copy_xor(source, black_box(0), out));
+    vectorized!(level, simd => copy_xor(simd, source, black_box(0), out));
 }
 
 /// Moves `rows` of `column` down so that they start at `to`.
@@ -78,7 +83,14 @@ pub(crate) fn prefetch(bytes: &[u8], range: Range<usize>) {
 /// Appends `source` in pieces small enough for `memcpy` to use vectors.
 pub(crate) fn extend<T: Copy>(column: &mut Vec<T>, source: &[T]) {
     column.reserve(source.len());
-    source.chunks(PIECE_WORDS).for_each(|piece| column.extend_from_slice(piece));
+    source.chunks(PIECE_BYTES / size_of::<T>()).for_each(|piece| column.extend_from_slice(piece));
+}
+
+/// How many times equal the one before, or `None` if they are not in order.
+pub(crate) fn count_repeats(level: SimdLevel, times: &[i64]) -> Option<u64> {
+    let after = times.get(1..).unwrap_or_default();
+    let stalls = vectorized!(level, _ => times.iter().zip(after).map(|(before, time)| u64::from(before >= time)).sum());
+    (stalls == 0 || is_sorted(level, times)).then_some(stalls)
 }
 
 pub(crate) fn is_sorted(level: SimdLevel, times: &[i64]) -> bool {

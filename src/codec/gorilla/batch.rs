@@ -139,7 +139,7 @@ fn decode<S: Simd, const XOR2: bool>(
         lanes::decode::<S, S::u64s, XOR2>(simd, dialect, jobs, staging, out)?;
     }
     for twin in &twins {
-        twin.copy::<XOR2>(out);
+        twin.copy::<S, XOR2>(simd, out);
     }
     Ok(())
 }

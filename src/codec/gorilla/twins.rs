@@ -5,6 +5,8 @@
 
 use std::ops::Range;
 
+use fearless_simd::Simd;
+
 use super::batch::Job;
 use super::dialect::Dialect;
 use crate::bulk::copy_xor;
@@ -84,13 +86,13 @@ fn fingerprint(parts: &Parts<'_>) -> u64 {
 impl Twin {
     /// Fills this chunk's rows, once the original's are decoded.
     #[inline(always)]
-    pub(super) fn copy<const XOR2: bool>(&self, out: &mut RowsMut<'_>) {
+    pub(super) fn copy<S: Simd, const XOR2: bool>(&self, simd: S, out: &mut RowsMut<'_>) {
         let len = self.original.len();
         let (earlier, later) = bytemuck::cast_slice_mut(out.times).split_at_mut(self.first_row);
-        copy_xor(&earlier[self.original.clone()], std::hint::black_box(0), &mut later[..len]);
+        copy_xor(simd, &earlier[self.original.clone()], std::hint::black_box(0), &mut later[..len]);
         let (earlier, later) = out.words.split_at_mut(self.first_row);
         let (originals, words) = (&earlier[self.original.clone()], &mut later[..len]);
-        copy_xor(originals, self.xor, words);
+        copy_xor(simd, originals, self.xor, words);
         if XOR2 && originals.iter().fold(false, |any, &word| any | (word == STALE_BITS)) {
             words
                 .iter_mut()

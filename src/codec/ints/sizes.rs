@@ -84,40 +84,40 @@ impl Lengths {
             return self.longest;
         }
         // A tier ends at a length that occurs. They are taken from the longest down.
-        let mut ends = [End::default(); 65];
-        let (mut found, mut longer) = (0, 0);
+        let mut ends = Ends { found: 0, lengths: [0; 65], longer: [0; 65], rest: [0; 65] };
+        let mut longer = 0;
         for length in (0..=self.longest).rev().filter(|&length| self.counts[length as usize] != 0) {
-            let rest = cheapest(&ends[..found], length, longer.into()).0 as u32;
-            ends[found] = End { length: length as u16, longer, rest };
+            let (at, rest) = (ends.found, cheapest(&ends, length, longer.into()).0 as u32);
+            (ends.lengths[at], ends.longer[at], ends.rest[at]) = (length as u16, longer, rest);
             longer += self.counts[length as usize];
-            found += 1;
+            ends.found += 1;
         }
-        cheapest(&ends[..found], 0, self.total).1
+        cheapest(&ends, 0, self.total).1
     }
 }
 
-/// Where a tier could end.
-#[derive(Clone, Copy, Default)]
-struct End {
-    length: u16,
+/// Where tiers could end. An array of records would be read with gathers under AVX-512.
+struct Ends {
+    found: usize,
+    lengths: [u16; 65],
     /// How many values are longer, and the cost of the tiers that they need.
-    longer: u16,
-    rest: u32,
+    longer: [u16; 65],
+    rest: [u32; 65],
 }
 
 /// The least cost of the bits from `start` up of `count` values, and where their first tier then ends.
 #[inline(always)]
-fn cheapest(ends: &[End], start: u32, count: usize) -> (u64, u32) {
+fn cheapest(ends: &Ends, start: u32, count: usize) -> (u64, u32) {
     // A tier costs its header, and must also pay for the time that merging it takes.
     let overhead = 24 * BIT + count as u64 * BIT / 12;
     let mut best = (u64::MAX, start);
-    for end in ends {
-        let (end, longer, rest) = (u32::from(end.length), usize::from(end.longer), u64::from(end.rest));
+    for ((&end, &longer), &rest) in ends.lengths[..ends.found].iter().zip(&ends.longer).zip(&ends.rest) {
+        let (end, longer, rest) = (u32::from(end), usize::from(longer), u64::from(rest));
         let (listed, bitmap) = mark_costs(count, longer);
         let width = if end - start > MAX_PARTIAL_WIDTH { 64 } else { end - start };
         let cost =
             count as u64 * u64::from(width) * BIT + if longer == 0 { 0 } else { listed.min(bitmap) + overhead + rest };
         best = if cost <= best.0 { (cost, end) } else { best };
     }
-    if ends.is_empty() { (0, start) } else { best }
+    if ends.found == 0 { (0, start) } else { best }
 }
