@@ -25,6 +25,12 @@ pub enum Error {
     NoSource { path: PathBuf },
     #[error("{path}: already exists; pass --force to replace it")]
     Exists { path: PathBuf },
+    #[error("{path}: this is also being read, and {why}; write to another name")]
+    OutputIsInput { path: PathBuf, why: &'static str },
+    #[error("there are no samples to write; check the inputs, --match, --from and --to")]
+    NoSamples,
+    #[error("{flag} cannot apply: {why}")]
+    Inapplicable { flag: &'static str, why: String },
     #[error("cannot read `{text}` as a selector: expected {expected} at byte {offset}")]
     Selector { text: String, offset: usize, expected: &'static str },
     #[error("bad regular expression in selector: {0}")]
@@ -64,6 +70,19 @@ impl Error {
     /// Returns a closure for `map_err` that names the file behind an I/O error.
     pub fn io(path: &Path) -> impl Fn(io::Error) -> Self + '_ {
         move |source| Self::Io { path: path.to_owned(), source }
+    }
+
+    /// Whether the caller's arguments are at fault, and not the data or the machine.
+    pub fn is_usage(&self) -> bool {
+        matches!(
+            self,
+            Self::OutputIsInput { .. }
+                | Self::Inapplicable { .. }
+                | Self::Selector { .. }
+                | Self::Regex(_)
+                | Self::UnknownColumn { .. }
+                | Self::UnknownSimdLevel(_)
+        )
     }
 }
 

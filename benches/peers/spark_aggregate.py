@@ -68,8 +68,6 @@ def main() -> None:
 
     theirs, condition = spark.read.parquet(str(parquet)), f"__name__ = '{args.metric}'"
     compare("one metric, by `match`", load(match=args.metric), theirs.where(condition), args.runs)
-    spark.conf.set("spark.sql.python.filterPushdown.enabled", "true")
-    compare("one metric, by pushdown", load(pushdown="true").where(condition), theirs.where(condition), args.runs)
     compare("everything", load(), theirs, 2)
 
 

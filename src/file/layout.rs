@@ -9,7 +9,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 use crate::Result;
 use crate::bits::{check_crc, crc};
 use crate::series::Span;
-use crate::storage::Blob;
+use crate::storage::{Blob, Watch};
 
 /// Opens and closes every archive.
 pub(super) const MAGIC: [u8; 4] = *b"SVPK";
@@ -106,7 +106,11 @@ impl Extent {
     /// Reads the bytes and checks them.
     pub(super) fn read(&self, blob: &dyn Blob, part: &'static str) -> Result<Bytes> {
         let bytes = blob.read(self.offset.get(), self.size())?;
-        check_crc(part, &bytes, self.crc.get()).map_err(|fault| fault.in_file(blob.path(), self.offset.get()))?;
+        if let Err(fault) = check_crc(part, &bytes, self.crc.get()) {
+            // Each checksum hangs from the footer that was read on opening, so this is also how a change shows.
+            blob.watch().map_or(Ok(()), Watch::check)?;
+            return Err(fault.in_file(blob.path(), self.offset.get()));
+        }
         Ok(bytes)
     }
 }

@@ -1,6 +1,6 @@
 //! What a reader refuses, so that a few bytes cannot ask for much memory. Archives and logs refuse to take it.
 
-use crate::series::{Kind, LabelsRef, MAX_LABEL_BYTES, Run, Value};
+use crate::series::{Kind, LabelsRef, MAX_LABEL_BYTES, MetricMetadata, Run, Value};
 use crate::{Damage, Error, Fault, Result};
 
 /// Something that is counted, and the most there may be.
@@ -77,6 +77,12 @@ pub(super) fn table_bytes(value: Value<'_>) -> usize {
         }
         _ => 0,
     }
+}
+
+/// One family's description must leave room for others in the part that holds them all.
+pub(super) fn check_description(family: &str, metadata: &MetricMetadata) -> Result<()> {
+    let bytes = family.len() + metadata.unit.len() + metadata.help.len();
+    limit("the size of a metric's description", PART_BYTES.most / 2).refuse(bytes, || format!("{family:.200}"))
 }
 
 pub(super) fn check_limits(labels: LabelsRef<'_>, run: &Run<'_>) -> Result<()> {

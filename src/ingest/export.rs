@@ -5,12 +5,14 @@ use std::collections::btree_map::Entry;
 use std::fs;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use rayon::prelude::*;
 
 use crate::prometheus::{self, BlockWriter, ChunkEncoder, EncodedChunk};
 use crate::scan::{Needs, Plan, Task};
 use crate::series::{Kind, Run, Value};
+use crate::storage::{Cleanup, hidden_folder, is_within};
 use crate::{Error, Labels, Result, TimeUnit};
 
 /// The widths of Prometheus's own blocks start here, and triple at each level of compaction up to the widest.
@@ -20,6 +22,17 @@ const WIDEST: i64 = 243 * NARROWEST;
 const FEW_BLOCKS: u64 = 16;
 /// Only times that span over a century need blocks wider than Prometheus's to stay below this.
 const MOST_BLOCKS: u64 = 2048;
+/// Each block being written takes a buffer.
+const MOST_CHOSEN_BLOCKS: usize = 10_000;
+
+/// Settings for [`export_with`].
+#[derive(Debug, Clone, Default)]
+pub struct Options {
+    /// Whether a directory of blocks may be replaced.
+    pub replace: bool,
+    /// No block crosses a multiple of this. By default it is the narrowest of Prometheus's own that gives few blocks.
+    pub block_duration: Option<Duration>,
+}
 
 /// What [`export`] wrote.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -33,17 +46,30 @@ pub struct Exported {
 ///
 /// An empty directory is filled. With `replace`, so is one that holds only blocks and is not a source.
 /// A sample that a block cannot hold exactly is an error. `progress` gets each further count of samples.
-pub fn export(plan: &Plan, directory: &Path, replace: bool, mut progress: impl FnMut(u64)) -> Result<Exported> {
+pub fn export(plan: &Plan, directory: &Path, replace: bool, progress: impl FnMut(u64)) -> Result<Exported> {
+    export_with(plan, directory, &Options { replace, ..Options::default() }, progress)
+}
+
+/// As [`export`], with options.
+pub fn export_with(
+    plan: &Plan,
+    directory: &Path,
+    options: &Options,
+    mut progress: impl FnMut(u64),
+) -> Result<Exported> {
+    let Options { replace, block_duration } = *options;
     // Links are followed, so that the blocks land where the link leads.
     let target =
         &fs::canonicalize(directory).or_else(|_| std::path::absolute(directory)).map_err(Error::io(directory))?;
     is_occupied(plan, directory, replace)?;
     let parent = target.parent().unwrap_or(target);
-    let scratch = tempfile::Builder::new().prefix(".silverpack-").suffix(".tmp").tempdir_in(parent);
-    let scratch = scratch.map_err(Error::io(directory))?;
+    let (scratch, _cleanup) = hidden_folder(parent).map_err(Error::io(directory))?;
     let (new, old) = (scratch.path().join("new"), scratch.path().join("old"));
     fs::create_dir(&new).map_err(Error::io(directory))?;
-    let exported = write_blocks(plan, &new, &mut progress)?;
+    let exported = write_blocks(plan, &new, block_duration, &mut progress)?;
+    if exported.samples == 0 {
+        return Err(Error::NoSamples);
+    }
 
     let is_occupied = is_occupied(plan, directory, replace)?;
     let commit = || {
@@ -58,7 +84,7 @@ pub fn export(plan: &Plan, directory: &Path, replace: bool, mut progress: impl F
             .or_else(|error| if is_occupied { fs::rename(&old, target).and(Err(error)) } else { Err(error) })?;
         sync_folder(parent)
     };
-    commit().map(|()| exported).map_err(Error::io(directory))
+    Cleanup::held_off(commit).map(|()| exported).map_err(Error::io(directory))
 }
 
 fn sync_folder(path: &Path) -> std::io::Result<()> {
@@ -67,29 +93,51 @@ fn sync_folder(path: &Path) -> std::io::Result<()> {
 
 /// Whether there are blocks to replace. Fails if they may not be.
 fn is_occupied(plan: &Plan, directory: &Path, replace: bool) -> Result<bool> {
-    let Ok(resolved) = fs::canonicalize(directory) else { return Ok(false) };
+    if !directory.exists() {
+        return Ok(false);
+    }
     let entries: Vec<_> = fs::read_dir(directory).and_then(Iterator::collect).map_err(Error::io(directory))?;
     let is_block = |entry: &fs::DirEntry| entry.file_name().to_str().is_some_and(prometheus::is_block_name);
-    let mut sources = plan.dataset.sources().filter_map(|source| fs::canonicalize(&source.info().path).ok());
+    let is_read = || plan.dataset.sources().any(|source| is_within(&source.info().path, directory));
     match entries[..] {
         [] => Ok(false),
         _ if !replace => Err(Error::Exists { path: directory.to_owned() }),
-        _ if entries.iter().all(is_block) && !sources.any(|source| source.starts_with(&resolved)) => Ok(true),
+        _ if entries.iter().all(is_block) && !is_read() => Ok(true),
         _ => Err(prometheus::Error::NotReplaceable { path: directory.to_owned() }.into()),
     }
 }
 
-fn write_blocks(plan: &Plan, folder: &Path, progress: &mut dyn FnMut(u64)) -> Result<Exported> {
-    let mut plan = plan.clone();
-    plan.keeps_stale = true;
-    let ticks = TimeUnit::Millisecond.nanos() / plan.dataset.unit().nanos();
+/// The width of the blocks, in milliseconds. One of those is `ticks` of the plan's unit.
+fn width(plan: &Plan, ticks: i64, block_duration: Option<Duration>) -> Result<i64> {
+    if let Some(duration) = block_duration {
+        let millis = i64::try_from(duration.as_millis())
+            .ok()
+            .filter(|&millis| millis > 0 && duration.subsec_nanos() % 1_000_000 == 0);
+        return millis.ok_or_else(|| bad_duration("it must be a whole number of milliseconds".into()));
+    }
     let span = plan.dataset.span().intersect(plan.span());
     let millis = if span.is_empty() { 0 } else { span.max.abs_diff(span.min) / ticks as u64 };
     let mut width = NARROWEST;
     while millis / width as u64 >= if width < WIDEST { FEW_BLOCKS } else { MOST_BLOCKS } {
         width *= 3;
     }
+    Ok(width)
+}
 
+fn bad_duration(why: String) -> Error {
+    Error::Inapplicable { flag: "--block-duration", why }
+}
+
+fn write_blocks(
+    plan: &Plan,
+    folder: &Path,
+    block_duration: Option<Duration>,
+    progress: &mut dyn FnMut(u64),
+) -> Result<Exported> {
+    let mut plan = plan.clone();
+    plan.keeps_stale = true;
+    let ticks = TimeUnit::Millisecond.nanos() / plan.dataset.unit().nanos();
+    let width = width(&plan, ticks, block_duration)?;
     let (mut blocks, mut samples, mut last) = (BTreeMap::new(), 0, None::<(Arc<Labels>, i64)>);
     for encoded in plan.map_tasks(move |task| encode(&task, ticks, width)) {
         let (series, count) = encoded?;
@@ -102,8 +150,14 @@ fn write_blocks(plan: &Plan, folder: &Path, progress: &mut dyn FnMut(u64)) -> Re
                 {
                     return Err(unholdable(&labels, repeated(chunk.span.min)));
                 }
+                let is_full = blocks.len() == MOST_CHOSEN_BLOCKS;
                 let block = match blocks.entry(chunk.span.min.div_euclid(width)) {
                     Entry::Occupied(block) => block.into_mut(),
+                    Entry::Vacant(_) if is_full => {
+                        return Err(bad_duration(format!(
+                            "it gives over {MOST_CHOSEN_BLOCKS} blocks; lengthen it, or export less time"
+                        )));
+                    }
                     Entry::Vacant(block) => block.insert(BlockWriter::create(folder)?),
                 };
                 block.push(&labels, chunk)?;

@@ -5,4 +5,4 @@ pub mod export;
 mod pack;
 pub mod sort;
 
-pub use pack::pack;
+pub use pack::{pack, pack_in};

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::io::Write;
+use std::path::Path;
 
 use crate::scan::{Needs, Plan};
 use crate::{Result, WriteOptions, Writer};
@@ -10,11 +11,22 @@ use crate::{Result, WriteOptions, Writer};
 ///
 /// It streams: a series is joined across all sources into long chunks, within `options.memory`.
 /// `progress` gets each further count of samples.
-pub fn pack<W: Write>(plan: &Plan, out: W, options: WriteOptions, mut progress: impl FnMut(u64)) -> Result<W> {
+pub fn pack<W: Write>(plan: &Plan, out: W, options: WriteOptions, progress: impl FnMut(u64)) -> Result<W> {
+    pack_in(plan, out, options, &std::env::temp_dir(), progress)
+}
+
+/// As [`pack`], with any temporary files in `temp_dir`.
+pub fn pack_in<W: Write>(
+    plan: &Plan,
+    out: W,
+    options: WriteOptions,
+    temp_dir: &Path,
+    mut progress: impl FnMut(u64),
+) -> Result<W> {
     let mut plan = plan.clone();
     plan.keeps_stale = true;
     let dataset = &plan.dataset;
-    let mut writer = Writer::new(out, WriteOptions { unit: dataset.unit(), ..options })?;
+    let mut writer = Writer::new_in(out, WriteOptions { unit: dataset.unit(), ..options }, temp_dir)?;
     for decoded in plan.map_tasks(|task| task.decode(Needs::ALL)) {
         let decoded = decoded?;
         decoded

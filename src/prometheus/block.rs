@@ -3,10 +3,12 @@
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
+use twox_hash::XxHash3_128;
+
 use super::cursor::BlockCursor;
 use super::downsampled::Aggregate;
 use super::index::Index;
-use super::meta::Meta;
+use super::meta::{Meta, TENANT};
 use super::ranged::Prefetching;
 use super::segment::Segment;
 use super::tombstones::{self, Tombstones};
@@ -21,6 +23,8 @@ pub(super) struct Block {
     forces_v2: bool,
     /// Whether its bytes are counted under another view of the same block.
     is_further_view: bool,
+    /// How long before the span that the index gives it a chunk may start.
+    lead: i64,
     index_blob: Arc<dyn Blob>,
     /// Parsed on first use, so that a block outside the wanted times costs almost nothing.
     index: Arc<OnceLock<Index>>,
@@ -52,12 +56,19 @@ impl Block {
                 segments.push(Arc::new(Segment::open(storage.open(&entry.path)?)?));
             }
         }
+        let mut hasher = XxHash3_128::new();
         let tombstones = match has(tombstones::FILE_NAME) {
             Some(entry) => {
-                Tombstones::parse(&storage.read(&entry.path)?).map_err(|damage| damage.in_file(&entry.path, 0))?
+                let bytes = storage.read(&entry.path)?;
+                hasher.write(&bytes);
+                Tombstones::parse(&bytes).map_err(|damage| damage.in_file(&entry.path, 0))?
             }
             None => Tombstones::default(),
         };
+        let index_blob = storage.open(&path.join("index"))?;
+        let files = || segments.iter().map(|segment| &segment.blob).chain([&index_blob]);
+        hasher.write(&meta.hash.to_le_bytes());
+        files().for_each(|file| hasher.write(&file.size().to_le_bytes()));
         let info = SourceInfo {
             path: path.to_owned(),
             origin: origin.to_owned(),
@@ -67,23 +78,30 @@ impl Block {
             samples: meta.stats.num_samples,
             chunks_in_order: false,
             blocks: ulid::Ulid::from_string(&meta.ulid).map(u128::from).into_iter().collect(),
+            tenant: meta.note(TENANT).map(String::from),
+            is_of_prometheus: true,
+            fingerprint: Some(hasher.finish_128()),
+            watches: files().filter_map(|file| file.watch().cloned()).collect(),
+            ..SourceInfo::default()
         };
-        let index_blob = storage.open(&path.join("index"))?;
         let (forces_v2, index, kinds) = (meta.version == 2, Arc::default(), OnceLock::new());
-        Ok(Self { info, forces_v2, is_further_view: false, index_blob, index, kinds, segments, tombstones })
+        Ok(Self { info, forces_v2, is_further_view: false, lead: 0, index_blob, index, kinds, segments, tombstones })
     }
 
     /// One aggregate of a downsampled block.
     pub(super) fn reading(&self, aggregate: Aggregate) -> Self {
         let segments = self.segments.iter().map(|segment| Arc::new(segment.reading(aggregate))).collect();
-        Self { segments, is_further_view: aggregate != Aggregate::Count, ..self.clone() }
+        let (lead, mut info) = (aggregate.lead(), self.info.clone());
+        info.span.min = info.span.min.saturating_sub(lead);
+        Self { info, segments, is_further_view: aggregate != Aggregate::Count, lead, ..self.clone() }
     }
 
     pub(super) fn index(&self) -> Result<&Index> {
         if let Some(index) = self.index.get() {
             return Ok(index);
         }
-        let bytes = self.index_blob.read(0, self.index_blob.size())?;
+        let blob = &self.index_blob;
+        let bytes = blob.resident().cloned().map_or_else(|| blob.read(0, blob.size()), Ok)?;
         let index = Index::parse(bytes, self.forces_v2).map_err(|damage| self.in_index(damage))?;
         Ok(self.index.get_or_init(|| index))
     }
@@ -130,10 +148,11 @@ impl Source for Block {
     }
 
     fn cursor(self: Arc<Self>, selection: &Selection) -> Result<Box<dyn SeriesCursor>> {
-        let cursor = BlockCursor::new(self.clone(), selection)?;
+        let span = Span { max: selection.span.max.saturating_add(self.lead), ..selection.span };
+        let cursor = BlockCursor::new(self.clone(), &Selection { span, ..selection.clone() })?;
         Ok(match self.segments.iter().all(|segment| segment.is_resident()) {
             true => Box::new(cursor),
-            false => Box::new(Prefetching::new(cursor, self, selection.span)),
+            false => Box::new(Prefetching::new(cursor, self, span)),
         })
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::block::Block;
 use super::index::Index;
 use super::tombstones::push_surviving;
-use crate::series::{Chunk, Found, METRIC_NAME, Selection, Selector, SeriesCursor};
+use crate::series::{Chunk, Found, METRIC_NAME, Provenance, Selection, Selector, SeriesCursor};
 use crate::{Damage, Fault, Result};
 
 /// Many blocks are open at once, so each holds the labels of about this many series only.
@@ -160,7 +160,7 @@ impl SeriesCursor for BlockCursor {
         self.fill(block.index()?, found).map_err(|damage| block.in_index(damage))
     }
 
-    fn chunks(&mut self, id: u64, chunks: &mut Vec<Chunk>) -> Result<bool> {
+    fn chunks(&mut self, id: u64, chunks: &mut Vec<Chunk>) -> Result<Provenance> {
         let (block, first) = (&*self.block, chunks.len());
         let deleted = block.tombstones.of(id >> 32);
         let locate = |damage| block.in_index(damage);
@@ -174,6 +174,6 @@ impl SeriesCursor for BlockCursor {
         })?;
         // Faulty writers have left chunks out of order.
         chunks[first..].sort_by_key(|chunk| chunk.span.min);
-        Ok(true)
+        Ok(Provenance::PROMETHEUS)
     }
 }

@@ -1,6 +1,6 @@
 //! Finds what Prometheus, Thanos or Mimir keeps in a folder, even while the server is changing it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use rayon::prelude::*;
 
 use super::block::Block;
 use super::downsampled::{Aggregate, Uncovered};
-use super::meta::{self, Meta};
+use super::meta::{self, Meta, TENANT};
 use super::rules::{self, Candidate};
 use super::{Error, Relabeled, Resolution, wal};
 use crate::Result;
@@ -19,7 +19,7 @@ use crate::storage::{Entry, Storage};
 const UNFINISHED: Omission = Omission("unfinished or temporary blocks left out");
 const SNAPSHOTS: Omission = Omission("snapshots folder left out (name a snapshot to read it)");
 const DELETION_MARK: &str = "deletion-mark.json";
-const TENANT: &str = "__org_id__";
+
 /// A server changes its blocks every few minutes at most.
 const ATTEMPTS: usize = 5;
 
@@ -59,7 +59,19 @@ pub(crate) fn open_block(context: Context<'_>, path: &Path, entries: &[Entry]) -
 
 /// Opens some of the blocks of one folder, by the rules for the whole of it.
 pub(crate) fn open_blocks(context: Context<'_>, folder: &Path, blocks: &[PathBuf]) -> Result<Sources> {
-    open_live(context, folder, find_live(context, blocks, &[])?)
+    let (mut named, unfinished) = read_blocks(context.storage, blocks, &[])?;
+    context.tally.add(UNFINISHED, unfinished.len() as u64);
+    // A mark counts only if no block that was left unnamed has taken the samples over.
+    if named.iter().any(|block| block.is_marked) {
+        let listed = if folder.as_os_str().is_empty() { Path::new(".") } else { folder };
+        let mut others = block_paths(&context.storage.list(listed)?.unwrap_or_default());
+        others.retain(|other| blocks.iter().all(|block| block.file_name() != other.file_name()));
+        let (others, _) = read_blocks(context.storage, &others, &[])?;
+        let replaced: BTreeSet<_> = others.iter().flat_map(|other| other.meta.parents()).collect();
+        named.iter_mut().for_each(|block| block.is_marked &= !replaced.contains(&*block.meta.ulid));
+    }
+    rules::keep_live(&mut named, context.tally);
+    open_live(context, folder, named)
 }
 
 /// Opens what a server keeps in the folder `path`, and removes that from `entries`.
@@ -83,7 +95,7 @@ pub(crate) fn open_directory(context: Context<'_>, path: &Path, entries: &mut Ve
             listing = context.storage.list(path)?.unwrap_or_default();
         }
         if block_paths(&listing) == before && (!is_vanished || attempt == ATTEMPTS) {
-            tally.counts().into_iter().for_each(|(omission, count)| context.tally.add(omission, count));
+            context.tally.add_all(&tally);
             return opened;
         }
     }
@@ -117,14 +129,13 @@ fn block_paths(entries: &[Entry]) -> Vec<PathBuf> {
 }
 
 fn open_listing(context: Context<'_>, path: &Path, entries: &[Entry], has_log: bool) -> Result<Sources> {
-    let marks = folder(entries, "markers").map(|markers| context.storage.list(markers)).transpose()?.flatten();
-    let blocks = find_live(context, &block_paths(entries), &marks.unwrap_or_default())?;
+    let blocks = find_live(context, path, entries)?;
     let metas = blocks.iter().map(|block| &block.meta);
     let floor = metas.filter(|meta| meta.is_whole_head()).map(|meta| meta.max_time).max().unwrap_or(i64::MIN);
     let mut sources = open_live(context, path, blocks)?;
     let wanted = &context.options.resolutions;
     if has_log && (wanted.is_empty() || wanted.contains(&Resolution::RAW)) {
-        sources.push(wal::open(context, path, folder(entries, "wbl"), floor)?);
+        sources.push(wal::open(context, path, folder(entries, "wbl"), folder(entries, "chunks_head"), floor)?);
     }
     context.tally.add(SNAPSHOTS, folder(entries, "snapshots").is_some().into());
     Ok(sources)
@@ -138,12 +149,37 @@ fn each<T: Sync, U: Send>(items: &[T], work: impl Fn(&T) -> Result<U> + Sync + S
     items.par_iter().map(work).collect::<Vec<_>>().into_iter().collect()
 }
 
-/// Reads each block's `meta.json`, and keeps those that a server would read. `marks` are Mimir's copies.
-fn find_live(
-    Context { storage, tally, .. }: Context<'_>,
+/// The blocks that a server would read in the folder `path`, which was just seen to have `entries`.
+///
+/// A compactor uploads a block, and only then marks or removes those that it replaces. So whenever a mark or a
+/// missing `meta.json` is news, the replacement may be newer than the listing, and the folder is listed again.
+fn find_live(Context { storage, tally, .. }: Context<'_>, path: &Path, entries: &[Entry]) -> Result<Vec<Candidate>> {
+    let (mut entries, mut blocks, mut unfinished) = (entries.to_vec(), BTreeMap::new(), BTreeSet::new());
+    for _ in 0..ATTEMPTS {
+        let marks = folder(&entries, "markers").map(|markers| storage.list(markers)).transpose()?.flatten();
+        let mut unread = block_paths(&entries);
+        unread.retain(|path| !blocks.contains_key(path));
+        let (found, lacking) = read_blocks(storage, &unread, &marks.unwrap_or_default())?;
+        let has_news = found.iter().any(|block| block.is_marked) || !lacking.is_subset(&unfinished);
+        blocks.extend(found.into_iter().map(|block| (block.path.clone(), block)));
+        unfinished = lacking;
+        if !has_news {
+            let mut blocks = blocks.into_values().collect();
+            tally.add(UNFINISHED, unfinished.len() as u64);
+            rules::keep_live(&mut blocks, tally);
+            return Ok(blocks);
+        }
+        entries = storage.list(path)?.unwrap_or_default();
+    }
+    Err(Error::Changing { path: path.to_owned() }.into())
+}
+
+/// Reads each block's `meta.json`. Also returns the paths of those that have none. `marks` are Mimir's copies.
+fn read_blocks(
+    storage: &dyn Storage,
     paths: &[PathBuf],
     marks: &[Entry],
-) -> Result<Vec<Candidate>> {
+) -> Result<(Vec<Candidate>, BTreeSet<PathBuf>)> {
     let marked: BTreeSet<_> =
         marks.iter().filter_map(|mark| mark.name().strip_suffix(DELETION_MARK)?.strip_suffix('-')).collect();
     let read = |path: &PathBuf| {
@@ -157,10 +193,10 @@ fn find_live(
         let is_marked = has(DELETION_MARK) || marked.contains(&*meta.ulid);
         Ok(Some(Candidate { path: path.clone(), entries, meta, is_marked }))
     };
-    let mut blocks: Vec<_> = each(paths, read)?.into_iter().flatten().collect();
-    tally.add(UNFINISHED, (paths.len() - blocks.len()) as u64);
-    rules::keep_live(&mut blocks, tally);
-    Ok(blocks)
+    let blocks = each(paths, read)?;
+    let unfinished =
+        paths.iter().zip(&blocks).filter(|(_, block)| block.is_none()).map(|(path, _)| path.clone()).collect();
+    Ok((blocks.into_iter().flatten().collect(), unfinished))
 }
 
 fn open_live(context: Context<'_>, folder: &Path, mut blocks: Vec<Candidate>) -> Result<Sources> {
@@ -171,7 +207,13 @@ fn open_live(context: Context<'_>, folder: &Path, mut blocks: Vec<Candidate>) ->
     let mut sources = Sources::new();
     if context.options.resolutions.is_empty() {
         for (Candidate { path, meta, .. }, span) in rules::only_downsampled(&blocks) {
-            let info = SourceInfo { path: path.clone(), origin: origin(meta), span, ..SourceInfo::default() };
+            let info = SourceInfo {
+                path: path.clone(),
+                origin: origin(meta),
+                span,
+                is_placeholder: true,
+                ..SourceInfo::default()
+            };
             let uncovered = Arc::new(Uncovered { info, resolution: meta.resolution() });
             sources.push(Relabeled::external(uncovered, meta.external_labels()));
         }

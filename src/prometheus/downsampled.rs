@@ -1,14 +1,17 @@
 //! Thanos's downsampled blocks. A chunk has five slots, each `varint length, encoding, data` or a lone 0.
+//!
+//! Some versions of Thanos left raw chunks in such blocks. Each sample of those counts as a window of its own.
 
 use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
+use super::Error;
 use super::chunk::{Encoded, Loose, XOR, decode_chunk};
-use super::{ChunkEncoder, Error};
 use crate::bits::Cursor;
-use crate::series::{Chunk, Kind, Kinds, Samples, Selection, SeriesCursor, Source, SourceInfo, Span};
-use crate::{Damage, Result};
+use crate::gorilla::{Appender, Dialect};
+use crate::series::{Chunk, Kind, Kinds, STALE_BITS, Samples, Selection, SeriesCursor, Source, SourceInfo, Span};
+use crate::{Damage, Fault, Result};
 
 const ENCODING: u8 = 0xFF;
 const MINUTE: u64 = 60_000;
@@ -64,10 +67,15 @@ impl Aggregate {
         (Self::Counter, "counter"),
     ];
 
-    /// This aggregate's chunk inside a downsampled one.
+    /// How many milliseconds before its first window's end a chunk may have a sample.
+    pub(super) fn lead(self) -> i64 {
+        if self == Self::Counter { HOUR as i64 } else { 0 }
+    }
+
+    /// This aggregate's chunk inside a downsampled one, or a raw chunk as it is.
     pub(super) fn slot(self, outer: Encoded<'_>) -> Result<Encoded<'_>, Damage> {
         if outer.encoding != ENCODING {
-            return Err(Cursor::new(outer.data).invalid("chunk in a downsampled block"));
+            return Ok(outer);
         }
         let mut cursor = Cursor::new(outer.data);
         let mut next = || match cursor.varint()? {
@@ -78,46 +86,69 @@ impl Aggregate {
         next()
     }
 
-    pub(super) fn chunk(self, outer: Loose, span: Span) -> Result<Chunk> {
+    pub(super) fn chunk(self, outer: Loose, mut span: Span) -> Result<Chunk> {
         let damaged = |damage: Damage| damage.in_file(&outer.path, outer.offset);
         let slot = self.slot(Encoded { encoding: outer.encoding, data: &outer.data }).map_err(damaged)?;
         let (mut encoding, mut data) = (slot.encoding, slot.data.to_vec());
-        if self == Self::Counter {
-            let counter = plain_counter(decode_chunk(encoding, &data).map_err(damaged)?, span);
-            let (mut encoder, mut chunks) = (ChunkEncoder::holding(usize::MAX), Vec::new());
-            counter.runs(0..counter.len()).for_each(|run| encoder.push_run(run, &mut chunks));
-            encoder.flush(&mut chunks);
-            // Only histograms can need several chunks, and the scan takes those as they are.
-            if chunks.len() <= 1 {
-                (encoding, data) = chunks.pop().map_or((XOR, vec![0; 2]), |chunk| (chunk.encoding, chunk.data));
+        let decode = || decode_chunk(encoding, &data).map_err(damaged);
+        let is_float = slot.header_kinds().map_err(damaged)?.0 == Kind::Float;
+        let remade = match self {
+            Self::Counter if outer.encoding == ENCODING && is_float => {
+                let stored = decode()?;
+                let allowed = Span { min: span.min.saturating_sub(self.lead()), ..span };
+                let points = stored.times.into_iter().zip(stored.words.into_iter().map(f64::from_bits));
+                let counter = plain_counter(points.filter(|&(time, _)| allowed.contains(time)).collect());
+                span.min = counter.first().map_or(span.min, |&(time, _)| span.min.min(time));
+                Some(counter)
             }
+            _ if outer.encoding == ENCODING => None,
+            Self::Count => Some(ones(&decode()?)),
+            Self::Min | Self::Max if !is_float => Some(Vec::new()),
+            _ => None,
+        };
+        if let Some(points) = remade {
+            let mut appender = Appender::new(Dialect::Prometheus);
+            let too_long = |_| damaged(Fault::Invalid("length of a downsampled chunk").at(0));
+            points.into_iter().try_for_each(|(time, value)| appender.append(time, value)).map_err(too_long)?;
+            (encoding, data) = (XOR, appender.finish());
         }
         Loose { encoding, data: data.into(), ..outer }.into_chunk(span)
     }
 }
 
-/// Thanos stores a counter without the chunk's resets, between its first and last raw values, which may repeat
-/// a timestamp. This gives one value a window, and puts the reset back so that the next chunk follows on.
-fn plain_counter(mut stored: Samples, span: Span) -> Samples {
-    if let ([.., before_time, last_time], []) = (&stored.times[..], &stored.extras.kinds[..])
-        && before_time == last_time
-        && let [values @ .., raw] = bytemuck::cast_slice_mut::<u64, f64>(&mut stored.words)
+/// A count of 1 for each sample. Stale markers stay.
+fn ones(raw: &Samples) -> Vec<(i64, f64)> {
+    let is_stale = |row| raw.extras.is_stale(raw.extras.kind(row), raw.words[row]);
+    (0..raw.len()).map(|row| (raw.times[row], if is_stale(row) { f64::from_bits(STALE_BITS) } else { 1.0 })).collect()
+}
+
+/// Thanos stores a chunk's first raw value, then each window's last with the chunk's resets taken out, and then the
+/// last raw value at the same time as that. This makes a counter of them that rises by just as much, and ends on the
+/// raw value, so that the next chunk follows on. To do so it resets once, from the sum of all that was taken out.
+fn plain_counter(mut points: Vec<(i64, f64)>) -> Vec<(i64, f64)> {
+    if let [.., (time, adjusted), (raw_time, raw)] = points[..]
+        && time == raw_time
     {
-        let adjusted = values[values.len() - 1];
-        let removed = adjusted - *raw;
+        points.pop();
+        let peak = adjusted - raw;
         // Summing steps also leaves differences in the last places, and those are no reset.
-        let was_reset = removed > adjusted * 1e-9;
-        for value in values.iter_mut().filter(|value| !was_reset || **value > removed) {
-            *value = raw.min(*value - if was_reset { removed } else { 0.0 });
+        if peak > adjusted * 1e-9 {
+            let after = points.partition_point(|&(_, value)| value <= peak).min(points.len() - 1);
+            points[after..].iter_mut().for_each(|(_, value)| *value = (*value - peak).max(0.0).min(raw));
+            if let Some(&(before_time, before)) = points[..after].last() {
+                // The rise to the peak, and the fall from it, would otherwise be hidden inside one window.
+                let (time, value) = points[after];
+                let turns =
+                    [(before < peak, time.saturating_sub(2), peak), (value >= peak, time.saturating_sub(1), 0.0)];
+                let needed = turns.into_iter().filter(|&(is_needed, time, _)| is_needed && time > before_time);
+                points.splice(after..after, needed.map(|(_, time, value)| (time, value)));
+            }
+        } else {
+            points.iter_mut().for_each(|(_, value)| *value = raw.min(*value));
         }
     }
-    let mut plain = Samples::default();
-    for (row, &time) in stored.times.iter().enumerate() {
-        if span.contains(time) && stored.times.get(row + 1) != Some(&time) {
-            plain.push(time, stored.extras.value(stored.extras.kind(row), stored.words[row]), 0);
-        }
-    }
-    plain
+    points.dedup_by_key(|(time, _)| *time);
+    points
 }
 
 /// Stands for time that only a downsampled block covers, so that a scan fails if it asks for that time.

@@ -4,13 +4,18 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde::Deserialize;
+use twox_hash::XxHash3_128;
 
 use super::Resolution;
-use crate::series::Span;
+use crate::series::{METRIC_NAME, Span};
 use crate::storage::Storage;
 use crate::{Fault, Result};
 
 pub(super) const FILE_NAME: &str = "meta.json";
+pub(super) const TENANT: &str = "__org_id__";
+pub(super) const SHARD: &str = "__compactor_shard_id__";
+/// What Mimir and Cortex keep among the external labels. Any other name, `__replica__` too, is a label.
+const NOTES: [&str; 5] = [TENANT, SHARD, "__ingester_id__", "__shard_id__", "__out_of_order__"];
 
 #[derive(Debug, Clone, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -27,6 +32,9 @@ pub(super) struct Meta {
     pub(super) compaction: Compaction,
     #[serde(default)]
     thanos: Thanos,
+    /// A hash of the file.
+    #[serde(skip)]
+    pub(super) hash: u128,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -47,6 +55,19 @@ struct Parent {
 struct Thanos {
     labels: Option<BTreeMap<String, String>>,
     downsample: Downsample,
+    /// Each program that builds on Thanos may put anything here.
+    extensions: serde_json::Value,
+}
+
+/// One of the blocks into which Cortex has split a compaction's series.
+#[derive(Debug, Clone, Copy, Deserialize)]
+pub(super) struct Partition {
+    #[serde(rename = "partitioned_group_id", default)]
+    pub(super) group: u64,
+    #[serde(rename = "partition_count")]
+    pub(super) count: usize,
+    #[serde(rename = "partition_id", default)]
+    pub(super) id: u64,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -73,7 +94,14 @@ impl Meta {
         if !matches!(meta.version, 1 | 2) {
             return Err(Fault::Unknown { what: "block version", id: meta.version }.in_file(&path, 0));
         }
-        Ok(meta)
+        if meta.note(METRIC_NAME).is_some() {
+            return Err(Fault::Invalid("external label `__name__`").in_file(&path, 0));
+        }
+        Ok(Self { hash: XxHash3_128::oneshot(&text), ..meta })
+    }
+
+    pub(super) fn partition(&self) -> Option<Partition> {
+        Partition::deserialize(self.thanos.extensions.get("partition_info")?).ok()
     }
 
     /// The times that its samples lie in.
@@ -100,7 +128,7 @@ impl Meta {
     /// The labels that all its series have, though the index does not say so.
     pub(super) fn external_labels(&self) -> impl Iterator<Item = (&str, &str)> {
         let labels = self.thanos.labels.iter().flatten().map(|(name, value)| (&**name, &**value));
-        labels.filter(|(name, value)| !name.starts_with("__") && !name.is_empty() && !value.is_empty())
+        labels.filter(|(name, value)| !NOTES.contains(name) && !name.is_empty() && !value.is_empty())
     }
 
     /// One of the notes that Mimir keeps in place of labels.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::block::Block;
 use crate::Result;
-use crate::series::{Chunk, Found, SeriesCursor, Span};
+use crate::series::{Chunk, Found, Provenance, SeriesCursor, Span};
 
 /// The index gives no lengths. Prometheus cuts chunks at about half of this, and longer ones still read.
 const LIKELY_RECORD_BYTES: u64 = 2048;
@@ -62,7 +62,7 @@ impl<C: SeriesCursor> SeriesCursor for Prefetching<C> {
         if std::mem::take(&mut self.is_reading) { self.announce() } else { Ok(()) }
     }
 
-    fn chunks(&mut self, id: u64, chunks: &mut Vec<Chunk>) -> Result<bool> {
+    fn chunks(&mut self, id: u64, chunks: &mut Vec<Chunk>) -> Result<Provenance> {
         if !std::mem::replace(&mut self.is_reading, true) && !self.waiting.is_empty() {
             let skipped = self.waiting.iter().position(|&waiting| waiting == id).unwrap_or(0);
             self.waiting.drain(..skipped);

@@ -4,19 +4,24 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use twox_hash::XxHash3_128;
+
+use crate::bits::put_str;
 use crate::series::{
-    Chunk, Found, Kinds, Labels, LabelsRef, METRIC_NAME, Matcher, MetricMetadata, Selection, Selector, SeriesCursor,
-    Source, SourceInfo,
+    Chunk, Found, Kinds, Labels, LabelsRef, METRIC_NAME, Matcher, MetricMetadata, Provenance, Selection, Selector,
+    SeriesCursor, Source, SourceInfo,
 };
 use crate::{Error, Result};
 
 const EXPORTED: &[u8] = b"exported_";
 
+type Added = BTreeMap<Box<[u8]>, Box<[u8]>>;
 type Pair<'a> = (Cow<'a, [u8]>, Cow<'a, [u8]>);
 
 pub(crate) struct Relabeled {
     inner: Arc<dyn Source>,
-    added: BTreeMap<Box<[u8]>, Box<[u8]>>,
+    info: SourceInfo,
+    added: Added,
     /// Whether a series' own, different value moves to `exported_NAME`. Otherwise having the label is an error.
     /// Replacing it could join unrelated series.
     exports: bool,
@@ -25,7 +30,9 @@ pub(crate) struct Relabeled {
 impl Relabeled {
     /// Adds a label that no series may have already.
     pub(crate) fn adding(inner: Arc<dyn Source>, name: &str, value: &str) -> Arc<dyn Source> {
-        Arc::new(Self { inner, added: [(name.as_bytes().into(), value.as_bytes().into())].into(), exports: false })
+        // The label keeps tenants apart, unless the user then names it as a replica label and so joins them.
+        let info = SourceInfo { tenant: None, ..inner.info().clone() };
+        Self::wrap(inner, info, [(name.as_bytes().into(), value.as_bytes().into())].into(), false)
     }
 
     /// Adds labels that outrank a series' own.
@@ -33,9 +40,21 @@ impl Relabeled {
         inner: Arc<dyn Source>,
         labels: impl IntoIterator<Item = (&'a str, &'a str)>,
     ) -> Arc<dyn Source> {
-        let added: BTreeMap<_, _> =
-            labels.into_iter().map(|(name, value)| (name.as_bytes().into(), value.as_bytes().into())).collect();
-        if added.is_empty() { inner } else { Arc::new(Self { inner, added, exports: true }) }
+        let added = labels.into_iter().map(|(name, value)| (name.as_bytes().into(), value.as_bytes().into())).collect();
+        Self::wrap(inner.clone(), inner.info().clone(), added, true)
+    }
+
+    fn wrap(inner: Arc<dyn Source>, info: SourceInfo, added: Added, exports: bool) -> Arc<dyn Source> {
+        if added.is_empty() {
+            return inner;
+        }
+        let with_labels = |fingerprint: u128| {
+            let mut bytes = fingerprint.to_le_bytes().to_vec();
+            added.iter().flat_map(|(name, value)| [name, value]).for_each(|text| put_str(&mut bytes, text));
+            XxHash3_128::oneshot(&bytes)
+        };
+        let info = SourceInfo { fingerprint: info.fingerprint.map(with_labels), ..info };
+        Arc::new(Self { inner, info, added, exports })
     }
 
     fn added(&self) -> impl Iterator<Item = Pair<'_>> {
@@ -93,7 +112,7 @@ pub(crate) fn whole_metrics(selection: &Selection) -> Result<Selection> {
 
 impl Source for Relabeled {
     fn info(&self) -> &SourceInfo {
-        self.inner.info()
+        &self.info
     }
 
     fn kinds(&self) -> Result<Kinds> {
@@ -146,6 +165,22 @@ impl Source for Relabeled {
         let is_exhausted = inner.is_none();
         Ok(Box::new(RelabeledCursor { source: self, inner, recheck, has_clash, waiting: Vec::new(), is_exhausted }))
     }
+
+    fn without_added(&self, names: &[String]) -> Result<Option<(Arc<dyn Source>, Labels)>> {
+        let (taken, kept): (Added, Added) =
+            self.added.clone().into_iter().partition(|(added, _)| names.iter().any(|name| *name.as_bytes() == **added));
+        // A series' own label of such a name would no longer give way to ours.
+        if self.inner.label_names()?.iter().any(|name| taken.contains_key(name)) {
+            return Ok(None);
+        }
+        let (inner, deeper) = self.inner.without_added(names)?.unzip();
+        let deeper =
+            deeper.iter().flat_map(|labels| labels.as_ref().iter()).map(|(name, value)| (name.into(), value.into()));
+        let labels = Labels::new(taken.into_iter().chain(deeper))?;
+        let rest = Self::wrap(inner.unwrap_or_else(|| self.inner.clone()), self.info.clone(), kept, self.exports);
+        let has_any = labels.as_ref().iter().next().is_some();
+        Ok(has_any.then_some((rest, labels)))
+    }
 }
 
 /// New labels can change the order within a metric, so series wait until none can come before them.
@@ -188,7 +223,7 @@ impl SeriesCursor for RelabeledCursor {
         Ok(())
     }
 
-    fn chunks(&mut self, id: u64, chunks: &mut Vec<Chunk>) -> Result<bool> {
-        self.inner.as_mut().map_or(Ok(true), |inner| inner.chunks(id, chunks))
+    fn chunks(&mut self, id: u64, chunks: &mut Vec<Chunk>) -> Result<Provenance> {
+        self.inner.as_mut().map_or(Ok(Provenance::PROMETHEUS), |inner| inner.chunks(id, chunks))
     }
 }

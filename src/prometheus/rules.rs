@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use super::Resolution;
-use super::meta::Meta;
+use super::meta::{Meta, SHARD, TENANT};
 use crate::series::{Omission, Span, Tally};
 use crate::storage::Entry;
 
@@ -13,7 +13,6 @@ const SUPERSEDED: Omission = Omission("blocks left out because a compacted block
 const REPEATED: Omission = Omission("further copies of a block left out");
 const DOWNSAMPLED: Omission = Omission("downsampled blocks left out (--resolution reads them)");
 const RAW: Omission = Omission("raw blocks left out (add `raw` to --resolution to read them)");
-const SHARD: &str = "__compactor_shard_id__";
 
 /// A block that has not been opened yet.
 pub(super) struct Candidate {
@@ -32,11 +31,21 @@ fn leave_out(blocks: &mut Vec<Candidate>, tally: &Tally, why: Omission, mut test
 pub(super) fn keep_live(blocks: &mut Vec<Candidate>, tally: &Tally) {
     leave_out(blocks, tally, MARKED, |block| block.is_marked);
     let mut seen = BTreeSet::new();
-    leave_out(blocks, tally, REPEATED, |block| !seen.insert(block.meta.ulid.clone()));
+    leave_out(blocks, tally, REPEATED, |block| {
+        !seen.insert((block.meta.ulid.clone(), block.meta.note(TENANT).map(String::from)))
+    });
+
+    // Cortex's partitions share out their parents' series, so it takes all of them to replace a parent.
+    let mut partitions = BTreeMap::<_, BTreeSet<_>>::new();
+    for partition in blocks.iter().filter_map(|block| block.meta.partition()) {
+        partitions.entry((partition.group, partition.count)).or_default().insert(partition.id);
+    }
+    let is_complete =
+        |meta: &&Meta| meta.partition().is_none_or(|it| partitions[&(it.group, it.count)].len() >= it.count);
     // A downsampled block copies its raw twin's parents, and one of Mimir's shards holds only part of theirs.
     let claim =
         |meta: &Meta, ulid: &str, shard: Option<&str>| (ulid.to_owned(), meta.resolution(), shard.map(String::from));
-    let metas = blocks.iter().map(|block| &block.meta);
+    let metas = blocks.iter().map(|block| &block.meta).filter(is_complete);
     let replaced: BTreeSet<_> =
         metas.flat_map(|meta| meta.parents().map(move |ulid| claim(meta, ulid, meta.note(SHARD)))).collect();
     leave_out(blocks, tally, SUPERSEDED, |Candidate { meta, .. }| {

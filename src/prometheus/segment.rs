@@ -11,7 +11,7 @@ use super::chunk::{Encoded, Loose, any_has_starts};
 use super::downsampled::Aggregate;
 use super::index::checked;
 use crate::bits::Cursor;
-use crate::series::{Chunk, Kinds, RowsMut, Span, Store, Stored, Wanted};
+use crate::series::{Chunk, Kind, Kinds, RowsMut, Span, Store, Stored, Wanted};
 use crate::storage::Blob;
 use crate::{Damage, Error, Fault, Result};
 
@@ -135,7 +135,8 @@ impl Segment {
                 None => record.chunk,
             };
             let (kind, has_starts) = chunk.header_kinds().map_err(blame)?;
-            kinds = kinds | kind.into();
+            // The count of a chunk of histograms is floats.
+            kinds = kinds | kind.into() | self.aggregate.map_or(kind, |_| Kind::Float).into();
             match has_starts {
                 Some(false) => {}
                 Some(true) => kinds = kinds | Kinds::STARTS,
@@ -176,6 +177,10 @@ impl Store for Segment {
     fn read(&self, chunk: &Chunk, rows: &mut RowsMut<'_>, at: usize, _: Wanted) -> Result<Stored<'_>> {
         let record = Record::at(&self.bytes, chunk.address).and_then(|record| record.check().map(|()| record));
         let record = record.map_err(|damage| self.damaged(damage))?;
+        // The rows were set aside when the chunk was listed, and the file may have changed since.
+        if record.chunk.sample_count().is_ok_and(|count| count != chunk.samples as usize) {
+            return Err(self.locate(chunk, Fault::Invalid("count of samples").at(0)));
+        }
         record.chunk.read(rows, at).map_err(|damage| self.locate(chunk, damage))
     }
 

@@ -1,48 +1,19 @@
 //! Several sources, read as one.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rayon::prelude::*;
 
 use super::discover::Discovery;
 use super::relabel::origin_names;
-use super::{Needs, Plan, replicas};
-use crate::prometheus::{self, Relabeled};
+use super::vigil::watched;
+use super::{Needs, OpenOptions, Plan, replicas};
+use crate::prometheus::Relabeled;
 use crate::series::{Kinds, MetricMetadata, Source, Span, Tally};
-use crate::storage::{MappedFiles, Storage};
+use crate::storage::is_within;
 use crate::{Error, Result, TimeUnit};
-
-/// How to find sources and combine them.
-#[derive(Clone)]
-pub struct OpenOptions {
-    /// Where paths lead. Local files, mapped, by default.
-    pub storage: Arc<dyn Storage>,
-    /// Gives every series this label, with the name of its file or folder as the value.
-    pub source_label: Option<String>,
-    /// Series that differ only in these labels are replicas: they lose the labels, and one at a time is followed.
-    pub replica_labels: Vec<String>,
-    /// Joins series of different origins even where they overlap in time and disagree.
-    pub merge: bool,
-    /// How to read Prometheus, Thanos and Mimir directories.
-    pub prometheus: prometheus::Options,
-    /// Counts what opening and scanning leave out.
-    pub tally: Tally,
-}
-
-impl Default for OpenOptions {
-    fn default() -> Self {
-        Self {
-            storage: Arc::new(MappedFiles),
-            source_label: None,
-            replica_labels: Vec::new(),
-            merge: false,
-            prometheus: Default::default(),
-            tally: Tally::default(),
-        }
-    }
-}
 
 /// Open sources. Clones are cheap, and share mappings and caches.
 #[derive(Clone)]
@@ -53,6 +24,8 @@ struct Inner {
     unit: TimeUnit,
     merge: bool,
     tally: Tally,
+    /// A folder that was named and holds no source, which is right only for an append folder.
+    empty_folder: Option<PathBuf>,
 }
 
 pub(super) struct Member {
@@ -77,40 +50,36 @@ impl Dataset {
 
     /// As [`open`](Self::open), with options.
     pub fn open_with<P: AsRef<Path>>(paths: impl IntoIterator<Item = P>, options: &OpenOptions) -> Result<Self> {
-        let mut discovery = Discovery::new(options);
-        let paths: Vec<_> = paths.into_iter().collect();
-        // Several blocks of one folder, as `data/01*` names them, obey the rules for that folder.
-        let mut blocks = BTreeMap::<_, Vec<_>>::new();
-        for path in paths.iter().map(P::as_ref) {
-            blocks.entry(folder_of_block(path)).or_default().push(path.to_owned());
-        }
-        let context =
-            prometheus::Context { storage: &*options.storage, options: &options.prometheus, tally: &options.tally };
-        for path in paths.iter().map(P::as_ref) {
-            match folder_of_block(path).map(|folder| (folder, blocks.remove(&Some(folder)))) {
-                Some((folder, Some(siblings))) if siblings.len() > 1 => {
-                    let sources = prometheus::open_blocks(context, folder, &siblings)?;
-                    if sources.is_empty() {
-                        return Err(Error::NoSource { path: path.to_owned() });
-                    }
-                    discovery.sources.extend(sources);
-                }
-                Some((_, None)) => {}
-                _ => discovery.add(path)?,
-            }
-        }
-        Self::from_sources(discovery.sources, options)
+        let Discovery { sources, empty_folder, .. } = Discovery::of(paths, options)?;
+        options.check_against(&sources)?;
+        Self::combine(sources, options, empty_folder)
+    }
+
+    /// Opens the sources under `paths` as they are, for [`from_sources`](Self::from_sources) to combine with others.
+    pub fn find_sources<P: AsRef<Path>>(
+        paths: impl IntoIterator<Item = P>,
+        options: &OpenOptions,
+    ) -> Result<Vec<Arc<dyn Source>>> {
+        Ok(Discovery::of(paths, options)?.sources)
     }
 
     /// Combines sources that are already open.
-    pub fn from_sources(mut sources: Vec<Arc<dyn Source>>, options: &OpenOptions) -> Result<Self> {
+    pub fn from_sources(sources: Vec<Arc<dyn Source>>, options: &OpenOptions) -> Result<Self> {
+        Self::combine(sources, options, None)
+    }
+
+    fn combine(
+        mut sources: Vec<Arc<dyn Source>>,
+        options: &OpenOptions,
+        empty_folder: Option<PathBuf>,
+    ) -> Result<Self> {
         let unit = sources.iter().map(|source| source.info().unit).max().unwrap_or_default();
         if let Some(label) = &options.source_label {
             let named = sources.iter().zip(origin_names(&sources));
             sources = named.map(|(source, name)| Relabeled::adding(source.clone(), label, &name)).collect();
         }
         if !options.replica_labels.is_empty() {
-            sources = replicas::join(sources, &options.replica_labels, &options.tally);
+            sources = replicas::without_labels(sources, &options.replica_labels);
         }
         let mut origins = BTreeMap::new();
         let mut members = Vec::new();
@@ -121,10 +90,10 @@ impl Dataset {
             {
                 return Err(Error::TimeOverflow { path: info.path.clone(), unit });
             }
-            let origin = *origins.entry(&info.origin).or_insert(position);
+            let origin = *origins.entry(info.joined_to.as_ref().unwrap_or(&info.origin)).or_insert(position);
             members.push(Member { source: source.clone(), scale, origin });
         }
-        Ok(Self(Arc::new(Inner { members, unit, merge: options.merge, tally: options.tally.clone() })))
+        Ok(Self(Arc::new(Inner { members, unit, merge: options.merge, tally: options.tally.clone(), empty_folder })))
     }
 
     pub(super) fn members(&self) -> &[Member] {
@@ -135,17 +104,31 @@ impl Dataset {
         self.0.merge
     }
 
-    /// Whether any two sources cover the same time, and so may have samples to merge.
-    pub(super) fn has_overlaps(&self) -> bool {
+    pub(crate) fn has_replicas(&self) -> bool {
+        self.sources().any(|source| source.info().has_replicas)
+    }
+
+    /// Whether any two sources or replicas may cover the same time, and so have samples to merge.
+    pub(crate) fn has_overlaps(&self) -> bool {
         let mut spans: Vec<_> = self.members().iter().map(|member| member.scaled(member.source.info().span)).collect();
         spans.retain(|span| !span.is_empty());
         spans.sort_by_key(|span| span.min);
-        spans.windows(2).any(|pair| pair[0].overlaps(pair[1]))
+        self.has_replicas() || spans.windows(2).any(|pair| pair[0].overlaps(pair[1]))
     }
 
     /// The sources, in the order found.
     pub fn sources(&self) -> impl ExactSizeIterator<Item = &Arc<dyn Source>> {
         self.members().iter().map(|member| &member.source)
+    }
+
+    /// The source that reads the file or folder at `path`, if there is one.
+    pub fn source_at(&self, path: &Path) -> Option<&Arc<dyn Source>> {
+        self.sources().find(|source| is_within(path, &source.info().path))
+    }
+
+    /// Whether `other` is a clone of it.
+    pub fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
     }
 
     /// The finest unit among the sources, in which every scan counts time.
@@ -184,9 +167,14 @@ impl Dataset {
     }
 
     /// Checks every checksum and decodes every chunk. Calls `progress` with each further count of samples.
+    ///
+    /// A folder with nothing in it to check fails.
     pub fn verify(&self, mut progress: impl FnMut(u64)) -> Result<()> {
+        if let Some(path) = self.0.empty_folder.clone() {
+            return Err(Error::NoSource { path });
+        }
         for source in self.sources() {
-            source.clone().verify()?;
+            watched(&source.info().watches, || source.clone().verify())?;
             let mut plan = Plan::new(Self::from_sources(vec![source.clone()], &OpenOptions::default())?);
             plan.keeps_stale = true;
             let count =
@@ -198,16 +186,12 @@ impl Dataset {
 
     /// Calls `work` for each member, in parallel if they are many. The first member's error wins.
     pub(super) fn each<T: Send>(&self, work: impl Fn(&Member) -> Result<T> + Sync) -> Result<Vec<T>> {
+        let work = |member: &Member| watched(&member.source.info().watches, || work(member));
         if self.members().len() < 8 || rayon::current_num_threads() == 1 {
             return self.members().iter().map(work).collect();
         }
-        self.members().par_iter().map(&work).collect::<Vec<_>>().into_iter().collect()
+        self.members().par_iter().map(work).collect::<Vec<_>>().into_iter().collect()
     }
-}
-
-/// The folder that `path` is in, if it is named as a block.
-fn folder_of_block(path: &Path) -> Option<&Path> {
-    path.parent().filter(|_| path.file_name().and_then(|name| name.to_str()).is_some_and(prometheus::is_block_name))
 }
 
 impl std::fmt::Debug for Dataset {

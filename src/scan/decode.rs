@@ -5,9 +5,9 @@ use std::ops::Range;
 
 use super::overlap::{self, Overlap};
 use super::task::Placed;
-use super::{Needs, Task};
+use super::{Needs, Task, replicas};
 use crate::gorilla::{BatchDecoder, Dialect, Job};
-use crate::series::{Omission, RowsMut, STALE_BITS, Stored, Wanted};
+use crate::series::{Omission, RowsMut, STALE_BITS, Span, Stored, Wanted};
 use crate::simd::vectorized;
 use crate::{Error, Result, SimdLevel};
 
@@ -38,6 +38,7 @@ pub(super) fn decode_step(
     for index in parts {
         let (part, first) = (task.parts[index], kept);
         let (mut ids, mut overlap) = (task.chunk_range(index..index + 1), Overlap::default());
+        let mut count = |time| stale += u64::from(task.counted.lacks(Omission::STALE, part.series, time));
         while let Some(id) = ids.next() {
             let (chunk, place) = (&task.chunks[id], &task.places[id]);
             let mut range = next..next + chunk.samples as usize;
@@ -60,12 +61,15 @@ pub(super) fn decode_step(
             if part.merges {
                 overlap.add(place, range);
             } else {
-                kept += keep(plan.level, rows, range, kept, checks(id), &mut stale);
+                kept += keep(plan.level, rows, range, kept, checks(id), &mut count);
             }
         }
         if part.merges {
-            let merged = overlap::merge(task, part.series, overlap, rows, kept)?;
-            kept += keep(plan.level, rows, kept..kept + merged, kept, !plan.keeps_stale, &mut stale);
+            let merged = match part.chosen_span {
+                Some(span) => replicas::join(task, part.series, span, overlap, rows, kept)?,
+                None => overlap::merge(task, part.series, Span::ALL, overlap, rows, kept)?,
+            };
+            kept += keep(plan.level, rows, kept..kept + merged, kept, !plan.keeps_stale, &mut count);
         }
         match segments.last_mut() {
             Some(last) if last.series == part.series => last.rows.end = kept,
@@ -87,7 +91,7 @@ fn read_chunks(task: &Task, parts: Range<usize>, needs: Needs, rows: &mut RowsMu
         for id in task.chunk_range(part..part + 1) {
             let chunk = &task.chunks[id];
             let wanted = Wanted {
-                times: needs.times || merges || chunk.clipped,
+                times: needs.times || merges || chunk.clipped || !task.counted.is_empty(),
                 values: needs.values || merges,
                 tables: needs.tables || merges,
                 level,
@@ -135,7 +139,8 @@ fn rescale(task: &Task, placed: &Placed, rows: &mut RowsMut<'_>, range: Range<us
     Ok(())
 }
 
-/// Moves `range` down to row `to`, without its stale markers if `check_stale`. Returns how many rows it kept.
+/// Moves `range` down to row `to`, without its stale markers if `check_stale`: `count_stale` gets their times.
+/// Returns how many rows it kept.
 #[inline]
 fn keep(
     level: SimdLevel,
@@ -143,14 +148,14 @@ fn keep(
     range: Range<usize>,
     to: usize,
     check_stale: bool,
-    stale: &mut u64,
+    count_stale: &mut impl FnMut(i64),
 ) -> usize {
     let (mut start, mut kept) = (range.start, 0);
     while let Some(row) = check_stale.then(|| find_stale(level, rows, start..range.end)).flatten() {
+        count_stale(rows.times[row]);
         rows.move_down(start..row, to + kept);
         kept += row - start;
         start = row + 1;
-        *stale += 1;
     }
     rows.move_down(start..range.end, to + kept);
     kept + range.end - start

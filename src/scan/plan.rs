@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::pipeline::InOrder;
 use super::series_merge::SeriesMerge;
-use super::{Dataset, Task, Tasks};
+use super::{Dataset, Task, Tasks, replicas};
 use crate::series::{Labels, Selector, SeriesList, Span, ValueRanges};
 use crate::{Result, SimdLevel, Time};
 
@@ -41,13 +41,25 @@ pub struct Plan {
     pub keeps_stale: bool,
     /// The instructions to decode with.
     pub level: SimdLevel,
+    /// Other scans of this dataset for the same query. What they leave out is not counted again.
+    pub counted_by: Vec<Plan>,
 }
 
 impl Plan {
     /// Reads everything but stale markers.
     pub fn new(dataset: Dataset) -> Self {
-        let (selectors, filter, split, value_hint, keeps_stale, level) = Default::default();
-        Self { dataset, selectors, filter, split, time_range: Time::MIN..Time::MAX, value_hint, keeps_stale, level }
+        let (selectors, filter, split, value_hint, keeps_stale, level, counted_by) = Default::default();
+        Self {
+            dataset,
+            selectors,
+            filter,
+            split,
+            time_range: Time::MIN..Time::MAX,
+            value_hint,
+            keeps_stale,
+            level,
+            counted_by,
+        }
     }
 
     /// The time range, in the dataset's unit.
@@ -59,6 +71,23 @@ impl Plan {
     pub fn is_whole(&self) -> bool {
         let has_every_series = self.selectors.is_empty() && self.filter.is_none() && self.split == Split::default();
         has_every_series && self.span() == Span::ALL && self.value_hint.is_none()
+    }
+
+    /// Whether it reads each of `series`.
+    pub(super) fn reads(&self, series: &SeriesList) -> Result<Vec<bool>> {
+        let mut reads = self.filter.as_ref().map_or(Ok(Vec::new()), |filter| filter(series))?;
+        reads.resize(series.len(), true);
+        for (reads, labels) in reads.iter_mut().zip(series.iter()) {
+            *reads &= (self.selectors.is_empty() || self.selectors.iter().any(|selector| selector.matches(labels)))
+                && self.split.start.as_ref().is_none_or(|start| start.as_ref() <= labels)
+                && self.split.end.as_ref().is_none_or(|end| labels < end.as_ref());
+        }
+        Ok(reads)
+    }
+
+    /// The times that it has to look at: the choice among replicas depends on samples near the time range.
+    pub(crate) fn time_range_with_context(&self) -> Range<Time> {
+        if self.dataset.has_replicas() { replicas::with_context(&self.time_range) } else { self.time_range.clone() }
     }
 
     /// The rows that it gives, where the indexes alone tell: for all of some archives that do not overlap in time.

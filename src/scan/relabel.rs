@@ -1,24 +1,32 @@
 //! What `--source-label` calls each source.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::series::Source;
+use crate::series::{Source, SourceInfo};
 
-/// A name for each source's origin: its stem, or the whole path where two stems are the same.
+/// A name for each source's origin: its short name, or the whole path where two of those are the same.
 pub(super) fn origin_names(sources: &[Arc<dyn Source>]) -> Vec<String> {
-    let origins = || sources.iter().map(|source| source.info().origin.as_path());
-    let stems_differ = origins().map(stem).collect::<BTreeSet<_>>().len() == origins().collect::<BTreeSet<_>>().len();
-    let name = |origin| stem(origin).filter(|_| stems_differ).unwrap_or(origin).to_string_lossy().into_owned();
-    origins().map(name).collect()
+    let infos = || sources.iter().map(|source| source.info());
+    let short_names: Vec<_> = infos().map(short_name).collect();
+    let origins: BTreeSet<_> = infos().map(|info| &info.origin).collect();
+    let are_distinct = short_names.iter().collect::<BTreeSet<_>>().len() == origins.len();
+    let name = |(short, info): (Option<PathBuf>, &SourceInfo)| {
+        short.as_ref().filter(|_| are_distinct).unwrap_or(&info.origin).to_string_lossy().into_owned()
+    };
+    short_names.into_iter().zip(infos()).map(name).collect()
 }
 
-/// A file gets the same name whether or not it is compressed.
-fn stem(path: &Path) -> Option<&Path> {
+/// A folder's whole name, since `10.0.0.1` has no extension. A file's name without its own, compressed or not.
+fn short_name(SourceInfo { path, origin, .. }: &SourceInfo) -> Option<PathBuf> {
+    if origin != path || origin.is_dir() {
+        let resolved = || Path::new(".").join(origin).canonicalize().ok()?.file_name().map(PathBuf::from);
+        return origin.file_name().map(PathBuf::from).or_else(resolved);
+    }
     let is_compressed = ["gz", "gzip", "zst", "zstd"]
         .iter()
-        .any(|end| path.extension().is_some_and(|own| own.eq_ignore_ascii_case(end)));
-    let stem = Path::new(path.file_stem()?);
-    if is_compressed { stem.file_stem().map(Path::new) } else { Some(stem) }
+        .any(|end| origin.extension().is_some_and(|own| own.eq_ignore_ascii_case(end)));
+    let stem = Path::new(origin.file_stem()?);
+    if is_compressed { stem.file_stem().map(PathBuf::from) } else { Some(stem.into()) }
 }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use super::dataset::Member;
 use super::{Plan, SeriesFilter, Split};
 use crate::Result;
-use crate::series::{Chunk, Found, LabelsRef, Selection, Selector, SeriesCursor, SeriesList, Span};
+use crate::series::{Chunk, Found, LabelsRef, Provenance, Selection, Selector, SeriesCursor, SeriesList, Span};
+use crate::storage::Watch;
 
 /// Few, so that labels are mostly built by the thread whose task takes them. A filter wants more for each call.
 const SERIES_AT_A_TIME: usize = 16;
@@ -58,10 +59,13 @@ impl SeriesMerge {
         let selectors: Arc<[_]> = if plan.selectors.is_empty() { &everything[..] } else { &plan.selectors }.into();
         // A skipped sample could have outranked another source's, and files leave stale markers out of their ranges.
         let values = plan.value_hint.clone().filter(|_| !plan.keeps_stale && !plan.dataset.has_overlaps());
+        let time_range = plan.time_range_with_context();
         let open = |member: &Member| {
             let info = member.source.info();
-            let span = Span::of(&plan.time_range, info.unit);
-            if !span.overlaps(info.span) {
+            let span = Span::of(&time_range, info.unit);
+            // A source that only stands for missing time fails when opened, so it must not be opened as mere context.
+            let needed = if info.is_placeholder { Span::of(&plan.time_range, info.unit) } else { span };
+            if !needed.overlaps(info.span) {
                 return Ok(None);
             }
             let selection = Selection {
@@ -117,22 +121,27 @@ impl SeriesMerge {
         self.series.get(self.next - 1)
     }
 
+    /// The files that it reads in place.
+    pub(super) fn watches(&self, plan: &Plan) -> Vec<Watch> {
+        let of = |input: &Input| plan.dataset.members()[input.member].source.info().watches.iter().cloned();
+        self.inputs.iter().flat_map(of).collect()
+    }
+
     /// Adds the current series' chunks from each source that holds it, calling `listed` with the source's
-    /// position and its chunks. Returns whether the series came from Prometheus in all of them.
+    /// position, who recorded them, and the chunks.
     pub(super) fn chunks(
         &mut self,
         chunks: &mut Vec<Chunk>,
-        mut listed: impl FnMut(usize, &mut [Chunk]),
-    ) -> Result<bool> {
+        mut listed: impl FnMut(usize, Provenance, &mut [Chunk]),
+    ) -> Result<()> {
         let start = self.next.checked_sub(2).map_or(0, |before| self.holder_ends[before]);
-        let mut from_prometheus = true;
         for &(input, id) in &self.holders[start..self.holder_ends[self.next - 1]] {
             let input = &mut self.inputs[input];
             let first = chunks.len();
-            from_prometheus &= input.cursor.chunks(id, chunks)?;
-            listed(input.member, &mut chunks[first..]);
+            let provenance = input.cursor.chunks(id, chunks)?;
+            listed(input.member, provenance, &mut chunks[first..]);
         }
-        Ok(from_prometheus)
+        Ok(())
     }
 
     fn merge_more(&mut self) -> Result<()> {

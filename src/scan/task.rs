@@ -5,9 +5,11 @@ use std::sync::Arc;
 
 use super::Plan;
 use super::buffers::RowBuffer;
+use super::counted::Counted;
 use super::decode::{Segment, decode_step};
+use super::vigil::Vigil;
 use crate::Result;
-use crate::series::{Chunk, Extras, LabelsRef, RowsMut, Run, SeriesList};
+use crate::series::{Chunk, Extras, LabelsRef, RowsMut, Run, SeriesList, Span};
 
 /// The rows of a batch: at 20 bytes each, they fill one huge page.
 pub(super) const TASK_ROWS: usize = (2 << 20) / 20 - 64;
@@ -21,6 +23,9 @@ pub(super) struct Placed {
     pub(super) member: u32,
     /// Tells apart the listings that were joined into one series.
     pub(super) holder: u32,
+    /// Its replica's place in the order of preference. 0 is for a series without a replica label.
+    pub(super) replica: u32,
+    pub(super) from_prometheus: bool,
 }
 
 /// Consecutive chunks of one series.
@@ -33,6 +38,8 @@ pub(super) struct Part {
     pub(super) merges: bool,
     /// The samples in its chunks.
     pub(super) rows: usize,
+    /// If the chunks are of several replicas: the times to give. They also hold the samples around those.
+    pub(super) chosen_span: Option<Span>,
 }
 
 /// Which columns a caller will look at. The others may hold anything.
@@ -65,6 +72,8 @@ pub enum Stretch<'a> {
 /// Some consecutive series, or a stretch of a long one, ready to decode on any thread.
 pub struct Task {
     pub(super) plan: Arc<Plan>,
+    vigil: Arc<Vigil>,
+    pub(super) counted: Counted,
     pub(super) series: SeriesList,
     pub(super) from_prometheus: Vec<bool>,
     pub(super) continues: bool,
@@ -78,10 +87,22 @@ pub struct Task {
 }
 
 impl Task {
-    pub(super) fn new(plan: Arc<Plan>) -> Self {
-        let (series, chunks, places) = Default::default();
+    pub(super) fn new(plan: Arc<Plan>, vigil: Arc<Vigil>) -> Self {
+        let (counted, series, chunks, places) = Default::default();
         let (from_prometheus, parts) = (Vec::with_capacity(128), Vec::with_capacity(128));
-        Self { plan, series, from_prometheus, continues: false, parts, chunks, places, rows: 0, load: 0 }
+        Self {
+            plan,
+            vigil,
+            counted,
+            series,
+            from_prometheus,
+            continues: false,
+            parts,
+            chunks,
+            places,
+            rows: 0,
+            load: 0,
+        }
     }
 
     pub(super) fn has_room(&self, load: usize) -> bool {
@@ -89,19 +110,24 @@ impl Task {
     }
 
     /// Makes the chunks from `first` on, which are the last series', a part.
-    pub(super) fn push_part(&mut self, first: usize, merges: bool) {
+    pub(super) fn push_part(&mut self, first: usize, merges: bool, chosen_span: Option<Span>) {
         let mut rows = 0;
         for chunk in &self.chunks[first..] {
             rows += chunk.samples as usize;
             self.load += chunk.load as usize;
         }
-        self.parts.push(Part { series: self.series.len() - 1, end: self.chunks.len(), merges, rows });
+        self.parts.push(Part { series: self.series.len() - 1, end: self.chunks.len(), merges, rows, chosen_span });
         self.rows += rows;
     }
 
     /// The series, in order. Some may turn out to have no samples in the time range.
     pub fn series(&self) -> &SeriesList {
         &self.series
+    }
+
+    /// Whether the series at this position came from Prometheus.
+    pub fn is_from_prometheus(&self, series: usize) -> bool {
+        self.from_prometheus[series]
     }
 
     /// Whether its first series began in the task before.
@@ -143,7 +169,7 @@ impl Task {
 
     /// Decodes the samples, calling `visit` with the position of a series and each run of it, in order.
     ///
-    /// The runs are still in the CPU's cache, so this is the fastest way to aggregate.
+    /// The runs are still in the CPU's cache, so this is the fastest way to aggregate. After an error, discard them all.
     pub fn for_each_run(&self, needs: Needs, mut visit: impl FnMut(usize, Run<'_>)) -> Result<()> {
         self.decode_groups(self.steps().map(|parts| (parts, None)), needs, |series, _, run| visit(series, run))
     }
@@ -182,24 +208,25 @@ impl Task {
         let mut buffer = RowBuffer::for_steps(self.rows)?;
         let (times, words, _) = buffer.columns_mut();
         let mut segments = Vec::new();
-        for (parts, constant) in groups {
-            let (mut extras, needs) =
-                (Extras::default(), Needs { values: needs.values && constant.is_none(), ..needs });
-            decode_step(self, parts, needs, &mut RowsMut { times, words, extras: &mut extras }, &mut segments)?;
-            for Segment { series, rows } in segments.drain(..) {
-                extras.runs(times, words, rows).for_each(|run| visit(series, constant, run));
+        self.vigil.over(|| {
+            for (parts, constant) in groups {
+                let (mut extras, needs) =
+                    (Extras::default(), Needs { values: needs.values && constant.is_none(), ..needs });
+                decode_step(self, parts, needs, &mut RowsMut { times, words, extras: &mut extras }, &mut segments)?;
+                for Segment { series, rows } in segments.drain(..) {
+                    extras.runs(times, words, rows).for_each(|run| visit(series, constant, run));
+                }
             }
-        }
-        Ok(())
+            Ok(())
+        })
     }
 
     /// Decodes the samples into columns.
     pub fn decode(self, needs: Needs) -> Result<Decoded> {
         let (mut buffer, mut extras, mut segments) = (RowBuffer::new(self.rows)?, Extras::default(), Vec::new());
         let (times, words, _) = buffer.columns_mut();
-        for parts in self.steps() {
-            decode_step(&self, parts, needs, &mut RowsMut { times, words, extras: &mut extras }, &mut segments)?;
-        }
+        let rows = &mut RowsMut { times, words, extras: &mut extras };
+        self.vigil.over(|| self.steps().try_for_each(|parts| decode_step(&self, parts, needs, rows, &mut segments)))?;
         Ok(Decoded { series: self.series, from_prometheus: self.from_prometheus, segments, buffer, extras })
     }
 }

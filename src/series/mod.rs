@@ -1,5 +1,6 @@
 //! The data model: labels, selectors, times, samples, and the trait that sources implement.
 
+mod go_regex;
 mod histogram;
 mod labels;
 mod metadata;
@@ -22,6 +23,7 @@ pub use ranks::{ValueRanges, order_key};
 pub use render::label_text;
 pub use samples::{Extras, Kind, Kinds, RowsMut, Run, STALE_BITS, Samples, Value};
 pub use selector::{Matcher, Selector};
-pub use source::{Chunk, Found, Selection, SeriesCursor, Source, SourceInfo, Store, Stored, Wanted};
+pub use source::{Chunk, Found, Provenance, Selection, SeriesCursor, Source, SourceInfo, Store, Stored, Wanted};
 pub use tally::{Omission, Tally};
+pub(crate) use time::covering;
 pub use time::{Span, Time, TimeUnit};

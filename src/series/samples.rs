@@ -88,6 +88,32 @@ pub enum Value<'a> {
     Histogram(&'a Histogram),
 }
 
+impl Value<'_> {
+    /// What the `value` column shows for it.
+    #[inline]
+    pub fn to_f64(self) -> Option<f64> {
+        match self {
+            Self::Float(value) => Some(value),
+            Self::Int(value) => Some(value as f64),
+            Self::Uint(value) => Some(value as f64),
+            Self::Bool(value) => Some(value.into()),
+            Self::Text(_) | Self::Histogram(_) => None,
+        }
+    }
+
+    /// Its type.
+    pub fn kind(self) -> Kind {
+        match self {
+            Self::Float(_) => Kind::Float,
+            Self::Int(_) => Kind::Int,
+            Self::Uint(_) => Kind::Uint,
+            Self::Bool(_) => Kind::Bool,
+            Self::Text(_) => Kind::Text,
+            Self::Histogram(_) => Kind::Histogram,
+        }
+    }
+}
+
 /// What rows need beyond a time and a word. Plain floats need none of it.
 #[derive(Debug, Clone, Default)]
 pub struct Extras {

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::go_regex;
 use super::labels::{LabelsRef, METRIC_NAME};
 use super::render::label_text;
 use crate::Result;
@@ -54,10 +55,10 @@ impl Matcher {
         Self { label: label.as_ref().into(), test: Test::Equal(value.as_ref().into()) }
     }
 
-    /// `label=~"pattern"`: anchored at both ends, and `.` matches a newline.
+    /// `label=~"pattern"`, in Go's syntax: anchored at both ends, and `.` matches a newline.
     pub fn regex(label: impl AsRef<[u8]>, pattern: &str) -> Result<Self> {
-        let regex = regex::Regex::new(&format!("^(?s:{pattern})$"))?;
-        Ok(Self::predicate(label, move |value| regex.is_match(&label_text(value))))
+        let regex = go_regex::compile(pattern)?;
+        Ok(Self::predicate(label, move |value| regex.is_match(&go_regex::haystack(value))))
     }
 
     /// Any test of the value. Sources call it on their dictionaries, not on each sample.

@@ -2,10 +2,14 @@
 //! one's chunks; a chunk's [`Store`] decodes it later, on any thread.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::{Kinds, Labels, LabelsRef, MetricMetadata, RowsMut, Selector, SeriesList, Span, TimeUnit, ValueRanges};
+use super::{
+    Kinds, Labels, LabelsRef, MetricMetadata, RowsMut, Selector, SeriesList, Span, Time, TimeUnit, ValueRanges,
+};
+use crate::storage::Watch;
 use crate::{Damage, Error, Result, SimdLevel};
 
 /// An archive, a Prometheus block, or anything else that holds series.
@@ -37,6 +41,11 @@ pub trait Source: Send + Sync {
 
     /// Starts listing the series that `selection` keeps.
     fn cursor(self: Arc<Self>, selection: &Selection) -> Result<Box<dyn SeriesCursor>>;
+
+    /// If it gives all its series some of these labels: itself without them, and those labels.
+    fn without_added(&self, _names: &[String]) -> Result<Option<(Arc<dyn Source>, Labels)>> {
+        Ok(None)
+    }
 }
 
 /// The facts about a [`Source`] that are known once it is open.
@@ -46,6 +55,10 @@ pub struct SourceInfo {
     pub path: PathBuf,
     /// Sources with one origin, such as the blocks of a data directory, hold parts of the same series.
     pub origin: PathBuf,
+    /// Another origin that it counts as: an append folder that has taken it in.
+    pub joined_to: Option<PathBuf>,
+    /// Mimir's or Cortex's tenant. Those of two tenants are never replicas.
+    pub tenant: Option<String>,
     /// The unit of its timestamps.
     pub unit: TimeUnit,
     /// Covers every sample.
@@ -56,6 +69,23 @@ pub struct SourceInfo {
     pub chunks_in_order: bool,
     /// The ULIDs of the Prometheus blocks whose samples it holds in full.
     pub blocks: Vec<u128>,
+    /// Whether it reads a Prometheus block or log.
+    pub is_of_prometheus: bool,
+    /// Whether it only marks time that cannot be read, and fails if that time is asked for.
+    pub is_placeholder: bool,
+    /// Whether it may list a series once for each replica.
+    pub has_replicas: bool,
+    /// Equal only for sealed sources that give the same series and samples.
+    pub fingerprint: Option<u128>,
+    /// The files that it reads in place, whose changing would go unnoticed by their checksums.
+    pub watches: Vec<Watch>,
+}
+
+impl SourceInfo {
+    /// Its span as instants.
+    pub(crate) fn time_range(&self) -> Range<Time> {
+        Time::new(self.span.min, self.unit)..Time::nanos(Time::new(self.span.max, self.unit).as_nanos() + 1)
+    }
 }
 
 /// Which series and times a scan wants from a source.
@@ -115,8 +145,21 @@ pub trait SeriesCursor: Send {
     fn next_series(&mut self, found: &mut Found) -> Result<()>;
 
     /// Adds the chunks of any series found so far that may hold wanted times, by rising `span.min`.
-    /// Returns whether the series came from Prometheus, and so has one sample a timestamp.
-    fn chunks(&mut self, id: u64, chunks: &mut Vec<Chunk>) -> Result<bool>;
+    fn chunks(&mut self, id: u64, chunks: &mut Vec<Chunk>) -> Result<Provenance>;
+}
+
+/// Who recorded the chunks of one listed series.
+#[derive(Debug, Clone, Default)]
+pub struct Provenance {
+    /// Whether it was Prometheus, so that there is one sample a timestamp.
+    pub from_prometheus: bool,
+    /// The replica labels that the series had, if any.
+    pub replica: Option<Arc<Labels>>,
+}
+
+impl Provenance {
+    /// A Prometheus server that is not known to be a replica.
+    pub const PROMETHEUS: Self = Self { from_prometheus: true, replica: None };
 }
 
 /// Consecutive samples of one series, not yet decoded.

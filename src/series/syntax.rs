@@ -17,7 +17,10 @@ impl FromStr for Selector {
         let mut matchers = Vec::new();
         Parser { text, at: 0 }.terms(&["=~", "!~", "!=", "="], |name, operator, value| {
             let matcher = match operator {
-                "=~" | "!~" => Matcher::regex(name, &String::from_utf8_lossy(&value))?,
+                "=~" | "!~" => {
+                    let invalid = |_| regex::Error::Syntax("it is not UTF-8".into());
+                    Matcher::regex(name, std::str::from_utf8(&value).map_err(invalid)?)?
+                }
                 _ => Matcher::equal(name, value),
             };
             matchers.push(if operator.starts_with('!') { matcher.negated() } else { matcher });

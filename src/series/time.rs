@@ -65,6 +65,11 @@ impl Time {
     }
 }
 
+/// The least range that covers all of `ranges`, unless they are all empty.
+pub(crate) fn covering(ranges: impl Iterator<Item = Range<Time>>) -> Option<Range<Time>> {
+    ranges.filter(|range| !range.is_empty()).reduce(|all, range| all.start.min(range.start)..all.end.max(range.end))
+}
+
 /// Timestamps from `min` to `max`, both included. Empty if `min > max`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]

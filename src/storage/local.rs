@@ -9,9 +9,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::SystemTime;
 
 use bytes::Bytes;
-use memmap2::Mmap;
 
-use super::{Blob, Entry, Fetch, RangeCache, Ranged, Resident, Storage};
+use super::mapped::MappedFile;
+use super::{Blob, Entry, Fetch, RangeCache, Ranged, Storage};
 use crate::{Error, Result};
 
 /// Local files, memory-mapped. A mapping holds no file descriptor, so any number can be open.
@@ -36,11 +36,7 @@ impl Storage for MappedFiles {
     }
 
     fn open(&self, path: &Path) -> Result<Arc<dyn Blob>> {
-        let file = File::open(path).map_err(Error::io(path))?;
-        // SAFETY: a mapping is sound while nobody writes to the file. Only sealed files are opened
-        // this way: Prometheus and this crate replace them by rename and never modify them in place.
-        let map = unsafe { Mmap::map(&file) }.map_err(Error::io(path))?;
-        Ok(Arc::new(Resident::new(path, Bytes::from_owner(map))))
+        Ok(Arc::new(MappedFile::open(path).map_err(Error::io(path))?))
     }
 
     fn read(&self, path: &Path) -> Result<Bytes> {
@@ -48,9 +44,19 @@ impl Storage for MappedFiles {
     }
 }
 
-/// Local files, read by range. On a network file system, a mapped file that fails would end the process.
+/// Local files, read by range: in few large requests, which suits a network file system.
 #[derive(Clone, Default)]
 pub struct UnmappedFiles(Arc<RangeCache>);
+
+impl UnmappedFiles {
+    /// Reads a file that is open already and may have no name, to be called `path` in errors.
+    pub fn adopt(&self, path: &Path, file: File) -> Result<Arc<dyn Blob>> {
+        let version = version_of(&file).map_err(Error::io(path))?;
+        KEPT_FILES.fetch_add(1, Ordering::Relaxed);
+        let file = LocalFile { path: path.to_owned(), kept: Some(file), version };
+        Ok(Arc::new(Ranged::new(path, version.0, file, self.0.clone())))
+    }
+}
 
 impl Storage for UnmappedFiles {
     fn list(&self, path: &Path) -> Result<Option<Vec<Entry>>> {

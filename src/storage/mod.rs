@@ -1,9 +1,15 @@
 //! Bytes by range, from local files or from anything else that implements [`Storage`].
 
+mod cleanup;
+mod copies;
 mod local;
+mod mapped;
 mod output;
 mod pieces;
 mod ranged;
+#[cfg(unix)]
+mod shield;
+mod temp_file;
 #[cfg(test)]
 mod tests;
 
@@ -13,12 +19,32 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bytes::Bytes;
+pub use cleanup::Cleanup;
 pub use local::{MappedFiles, UnmappedFiles};
+pub use mapped::Watch;
 pub use output::OutputFile;
+pub(crate) use output::hidden_folder;
 pub use pieces::RangeCache;
 pub use ranged::{Fetch, Ranged, replaced};
+pub(crate) use temp_file::TempFile;
 
 use crate::{Error, Fault, Result};
+
+/// Windows truncates no file while it is mapped.
+#[cfg(not(unix))]
+mod shield {
+    pub(super) struct Shield;
+
+    impl Shield {
+        pub(super) fn over(_: &memmap2::Mmap) -> std::io::Result<Self> {
+            Ok(Self)
+        }
+
+        pub(super) fn was_hit(&self) -> bool {
+            false
+        }
+    }
+}
 
 /// A tree of files and folders that can be read but never changed.
 pub trait Storage: Send + Sync {
@@ -49,6 +75,16 @@ pub fn shown(path: &Path) -> PathBuf {
         }
         None => path.to_owned(),
     }
+}
+
+/// Whether `path` is `other`, or lies inside it, however the two are spelled. Local paths must exist.
+pub fn is_within(path: &Path, other: &Path) -> bool {
+    let resolve = |path: &Path| match shown(path).to_string_lossy().split_once("://").filter(|_| is_url(path)) {
+        // One store goes by several schemes, such as `s3` and `s3a`.
+        Some((_, bucket_and_key)) => Some(Path::new("url:").join(bucket_and_key)),
+        None => path.canonicalize().ok(),
+    };
+    resolve(path).is_some_and(|path| resolve(other).is_some_and(|other| path.starts_with(other)))
 }
 
 /// Refuses a URL where only a local path will do, without repeating its secrets.
@@ -92,6 +128,11 @@ pub trait Blob: Send + Sync {
         None
     }
 
+    /// Set if another program can change the [`resident`](Self::resident) bytes.
+    fn watch(&self) -> Option<&Watch> {
+        None
+    }
+
     /// Announces reads to come, so that they can be fetched together.
     fn prefetch(&self, _ranges: &[Range<u64>]) {}
 
@@ -104,7 +145,7 @@ pub trait Blob: Send + Sync {
     }
 }
 
-/// A file's bytes in the address space: mapped, or already in memory.
+/// A file's bytes, in memory.
 pub struct Resident {
     path: PathBuf,
     bytes: Bytes,

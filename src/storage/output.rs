@@ -4,18 +4,21 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempDir, TempPath};
 
-use super::Entry;
+use super::{Cleanup, Entry};
 use crate::{Error, Result};
 
 const PREFIX: &str = ".silverpack-";
 const SUFFIX: &str = ".tmp";
 
-/// A hidden temporary file beside its destination. Dropping it without [`commit`](Self::commit) removes it.
+/// A file that has no name, or a hidden one beside its destination, until it is [committed](Self::commit).
+/// Dropping it before then removes it.
 #[derive(Debug)]
 pub struct OutputFile {
-    file: NamedTempFile,
+    file: File,
+    /// Unset where the system has files without names, of which not even a killed process leaves any.
+    hidden: Option<(TempPath, Cleanup)>,
     path: PathBuf,
     replace: bool,
 }
@@ -36,18 +39,17 @@ impl OutputFile {
         }
         // The file behind a link is replaced, not the link.
         let path = if path.is_symlink() { path.canonicalize().map_err(Error::io(&path))? } else { path };
-        // `File::create_new` honours the umask, where the default temporary file is private.
-        let file = tempfile::Builder::new()
-            .prefix(PREFIX)
-            .suffix(SUFFIX)
-            .make_in(folder_of(&path), |temporary| File::create_new(temporary))
-            .map_err(Error::io(&path))?;
+        let (file, hidden) = match nameless::create(folder_of(&path)) {
+            Some(file) => (file, None),
+            // `File::create_new` honours the umask, where the default temporary file is private.
+            None => hidden_beside(&path, |name| File::create_new(name)).map(|(file, hidden)| (file, Some(hidden)))?,
+        };
         // The lock only keeps `remove_abandoned` away, so a file system without locks will do.
-        let _ = file.as_file().try_lock();
+        let _ = file.try_lock();
         if let Some(existing) = existing {
-            file.as_file().set_permissions(existing.permissions()).map_err(Error::io(&path))?;
+            file.set_permissions(existing.permissions()).map_err(Error::io(&path))?;
         }
-        Ok(Self { file, path, replace })
+        Ok(Self { file, hidden, path, replace })
     }
 
     /// Removes `entry` if it is a temporary file whose writer has died.
@@ -64,15 +66,80 @@ impl OutputFile {
 
     /// Flushes the file to disk and gives it its name.
     pub fn commit(self) -> Result<()> {
-        let Self { file, path, replace } = self;
-        file.as_file().sync_all().map_err(Error::io(&path))?;
-        match if replace { file.persist(&path) } else { file.persist_noclobber(&path) } {
+        let Self { file, hidden, path, replace } = self;
+        file.sync_all().map_err(Error::io(&path))?;
+        let (name, _cleanup) = match hidden {
+            Some(hidden) => hidden,
+            None => hidden_beside(&path, |name| nameless::link(&file, name))?.1,
+        };
+        match if replace { name.persist(&path) } else { name.persist_noclobber(&path) } {
             Err(failed) if failed.error.kind() == io::ErrorKind::AlreadyExists => return Err(Error::Exists { path }),
             other => other.map_err(|failed| Error::io(&path)(failed.error))?,
         };
         #[cfg(unix)]
         File::open(folder_of(&path)).and_then(|folder| folder.sync_all()).map_err(Error::io(&path))?;
         Ok(())
+    }
+}
+
+fn hidden_names() -> tempfile::Builder<'static, 'static> {
+    let mut names = tempfile::Builder::new();
+    names.prefix(PREFIX).suffix(SUFFIX);
+    names
+}
+
+/// Calls `make` with an unused hidden name beside `path`.
+fn hidden_beside<T>(path: &Path, make: impl FnMut(&Path) -> io::Result<T>) -> Result<(T, (TempPath, Cleanup))> {
+    let made = Cleanup::making(|| {
+        let (made, name) = hidden_names().make_in(folder_of(path), make).map(NamedTempFile::into_parts)?;
+        let copy = name.to_path_buf();
+        Ok(((made, name), move || drop(std::fs::remove_file(copy))))
+    });
+    made.map(|((made, name), cleanup)| (made, (name, cleanup))).map_err(Error::io(path))
+}
+
+/// A hidden folder inside `parent`, which is removed when it is dropped or the process is told to stop.
+pub(crate) fn hidden_folder(parent: &Path) -> io::Result<(TempDir, Cleanup)> {
+    Cleanup::making(|| {
+        let folder = hidden_names().tempdir_in(parent)?;
+        let path = folder.path().to_owned();
+        Ok((folder, move || Cleanup::remove_folder(&path)))
+    })
+}
+
+#[cfg(target_os = "linux")]
+mod nameless {
+    use std::fs::File;
+    use std::io;
+    use std::os::fd::AsRawFd;
+    use std::path::{Path, PathBuf};
+
+    use rustix::fs::{AtFlags, CWD, Mode, OFlags};
+
+    fn link_to(file: &File) -> PathBuf {
+        format!("/proc/self/fd/{}", file.as_raw_fd()).into()
+    }
+
+    /// `None` if the file system has no such files, or there is no `/proc` through which to name one.
+    pub(super) fn create(folder: &Path) -> Option<File> {
+        let flags = OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC;
+        let file = File::from(rustix::fs::open(folder, flags, Mode::from_raw_mode(0o666)).ok()?);
+        link_to(&file).exists().then_some(file)
+    }
+
+    pub(super) fn link(file: &File, name: &Path) -> io::Result<()> {
+        Ok(rustix::fs::linkat(CWD, link_to(file), CWD, name, AtFlags::SYMLINK_FOLLOW)?)
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod nameless {
+    pub(super) fn create(_: &std::path::Path) -> Option<std::fs::File> {
+        None
+    }
+
+    pub(super) fn link(_: &std::fs::File, _: &std::path::Path) -> std::io::Result<()> {
+        Err(std::io::ErrorKind::Unsupported.into())
     }
 }
 
@@ -83,7 +150,7 @@ fn folder_of(path: &Path) -> &Path {
 impl Write for OutputFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let named = |error: io::Error| io::Error::new(error.kind(), format!("{}: {error}", self.path.display()));
-        self.file.as_file().write(bytes).map_err(named)
+        self.file.write(bytes).map_err(named)
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -32,7 +32,7 @@ pub trait Fetch: Send + Sync {
 
 /// The error for a file that is no longer the one that was opened.
 pub fn replaced() -> io::Error {
-    io::Error::other("it was replaced while being read; open it again")
+    io::Error::other("it was changed or replaced while being read; open it again")
 }
 
 /// A file that is read by range, through a [`RangeCache`].

@@ -177,7 +177,7 @@ fn a_log_of_version_1_reads_and_seals() {
     let log = golden("00000001-x00000000.svplog", |path| {
         let folder = tempfile::tempdir().unwrap();
         let mut appender = Appender::open(folder.path(), Options::default()).unwrap();
-        appender.describe("m", &about());
+        appender.describe("m", &about()).unwrap();
         for (labels, samples) in &series {
             let mut runs = samples.runs(0..samples.len());
             runs.try_for_each(|run| appender.write(labels.as_ref(), TimeUnit::Microsecond, run)).unwrap();

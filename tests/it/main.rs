@@ -13,5 +13,6 @@ mod output;
 mod prometheus;
 mod reference;
 mod scan;
+mod selectors;
 mod sort;
 mod support;

@@ -298,3 +298,17 @@ fn damage_in_a_block_names_the_file_and_the_offset() {
         std::fs::write(&path, std::fs::read(block.join(name)).unwrap()).unwrap();
     }
 }
+
+#[test]
+fn row_counts_that_wrap_are_refused() {
+    let [a, b] = ["a", "b"].map(|name| name.parse::<silverpack::Labels>().unwrap());
+    for rows in [usize::MAX, i32::MAX as usize] {
+        assert!(
+            silverpack::scan::label_columns(
+                &[silverpack::scan::Column::Series],
+                &[(a.as_ref(), rows), (b.as_ref(), 100_001)]
+            )
+            .is_err()
+        );
+    }
+}

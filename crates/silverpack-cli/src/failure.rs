@@ -39,8 +39,7 @@ impl Failure {
 }
 
 fn is_usage(error: &(dyn Error + 'static)) -> bool {
-    use silverpack::Error::{Regex, Selector, UnknownColumn, UnknownSimdLevel};
     error.is::<Usage>()
         || error.downcast_ref().is_some_and(silverpack_formats::input::Error::is_usage)
-        || matches!(error.downcast_ref(), Some(UnknownColumn { .. } | UnknownSimdLevel(_) | Selector { .. } | Regex(_)))
+        || error.downcast_ref().is_some_and(silverpack::Error::is_usage)
 }

@@ -5,6 +5,8 @@ mod failure;
 mod options;
 mod output;
 mod report;
+#[cfg(unix)]
+mod signals;
 
 use std::num::NonZeroUsize;
 use std::process::ExitCode;
@@ -47,6 +49,17 @@ enum Command {
     Append(append::Args),
 }
 
+impl Command {
+    #[cfg(unix)]
+    fn has_prompt(&self) -> bool {
+        match self {
+            #[cfg(feature = "sql")]
+            Self::Sql(args) => args.is_interactive(),
+            _ => false,
+        }
+    }
+}
+
 fn main() -> ExitCode {
     match run(Cli::parse()) {
         Ok(()) => ExitCode::SUCCESS,
@@ -57,6 +70,8 @@ fn main() -> ExitCode {
 fn run(cli: Cli) -> Result<()> {
     SimdLevel::from_env()?;
     silverpack_formats::input::hide_decoder_panics();
+    #[cfg(unix)]
+    signals::clean_up_on_stop(cli.command.has_prompt())?;
     if let Some(threads) = cli.threads {
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads.get());
         pool.build_global().map_err(std::io::Error::other)?;

@@ -3,10 +3,11 @@
 use std::fs::File;
 use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use arrow_array::RecordBatch;
 use indicatif::{HumanCount, ProgressBar};
-use silverpack::ingest::export::{Exported, export};
+use silverpack::ingest::export::{self, Exported, export_with};
 use silverpack::ingest::sort::{self, Sorter};
 use silverpack::series::Tally;
 use silverpack::storage::is_url;
@@ -14,7 +15,8 @@ use silverpack::{Dataset, OpenOptions, Plan, ReaderBuilder};
 use silverpack_formats::output::{self, SchemaRef};
 
 use crate::failure::{Failure, Result, Usage};
-use crate::options::storage::write_whole;
+use crate::options::parse_duration;
+use crate::options::storage::{spare_sources, write_whole};
 use crate::report;
 
 #[derive(clap::Args)]
@@ -29,6 +31,12 @@ pub struct Output {
     /// Replace an existing output
     #[arg(long)]
     force: bool,
+    /// Write CSV text as it is, without the ' that keeps a spreadsheet from running it
+    #[arg(long)]
+    raw_text: bool,
+    /// Keep each block within one such stretch of time; Mimir's upload needs 24h or a divisor of that
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    block_duration: Option<Duration>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -68,9 +76,10 @@ impl Format {
     }
 
     /// The library's name for it, unless it is a folder.
-    fn of_stream(self) -> Option<output::Format> {
+    fn of_stream(self, raw_text: bool) -> Option<output::Format> {
         Some(match self {
             Self::Table => output::Format::Table,
+            Self::Csv if raw_text => output::Format::RawCsv,
             Self::Csv => output::Format::Csv,
             Self::Jsonl => output::Format::Jsonl,
             Self::Arrow => output::Format::Arrow,
@@ -104,6 +113,15 @@ impl Output {
     pub fn check(&self) -> Result<()> {
         let refuse = |message: &str| Err(Usage(message.into()).into());
         match (self.format()?, self.path()) {
+            (format, _) if self.raw_text && format != Format::Csv => {
+                refuse("--raw-text cannot apply: it is for --format csv")
+            }
+            (format, _) if self.block_duration.is_some() && format != Format::Prometheus => {
+                refuse("--block-duration cannot apply: it is for --format prometheus")
+            }
+            (_, Some(path)) if path.extension().is_some_and(|it| it.eq_ignore_ascii_case(silverpack::EXTENSION)) => {
+                Format::of_path(path).map(drop)
+            }
             (Format::Arrow | Format::Parquet, None) if self.is_terminal() => {
                 refuse("this format is not text; pass -o PATH, or pipe it to a program")
             }
@@ -116,8 +134,13 @@ impl Output {
         }
     }
 
+    /// Refuses to replace anything that `dataset` reads.
+    pub fn spare(&self, dataset: &Dataset) -> Result<()> {
+        self.path().map_or(Ok(()), |path| spare_sources(path, dataset))
+    }
+
     pub fn write_scan(&self, scan: &ReaderBuilder) -> Result<()> {
-        let format = self.format()?.of_stream();
+        let format = self.format()?.of_stream(self.raw_text);
         // A bar would be drawn among the rows.
         let shows_rows = self.is_terminal() && format != Some(output::Format::Null);
         let bar =
@@ -132,7 +155,7 @@ impl Output {
         self.check()?;
         let (tally, mut rows) = (Tally::default(), 0);
         let mut batches = batches.inspect(|batch| rows += batch.as_ref().map_or(0, RecordBatch::num_rows) as u64);
-        if let Some(format) = self.format()?.of_stream() {
+        if let Some(format) = self.format()?.of_stream(self.raw_text) {
             self.write(|out| output::write_batches(&schema, batches, format, out, &tally))?;
         } else {
             // A query's rows come in any order, and blocks need them sorted.
@@ -148,7 +171,8 @@ impl Output {
 
     fn write_blocks(&self, plan: &Plan, bar: ProgressBar) -> Result<()> {
         let folder = self.blocks_folder()?;
-        let Exported { blocks, samples, .. } = export(plan, folder, self.force, |samples| bar.inc(samples))?;
+        let options = export::Options { replace: self.force, block_duration: self.block_duration };
+        let Exported { blocks, samples, .. } = export_with(plan, folder, &options, |samples| bar.inc(samples))?;
         drop(bar);
         report::note(format_args!("{}: {} samples in {blocks} blocks", folder.display(), HumanCount(samples)));
         Ok(())

@@ -1,6 +1,7 @@
 //! SQL from synchronous code.
 
 use std::collections::HashSet;
+use std::path::Path;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -8,19 +9,22 @@ use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatc
 use datafusion::arrow::compute::{cast, take};
 use datafusion::arrow::datatypes::{Int32Type, SchemaRef};
 use datafusion::arrow::error::ArrowError;
-use datafusion::common::exec_datafusion_err;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::common::{exec_datafusion_err, plan_err};
 use datafusion::error::DataFusionError;
 use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStateBuilder};
+use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStateBuilder, TaskContext};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use datafusion::prelude::{SessionConfig, SessionContext};
 use futures::StreamExt;
+use silverpack::storage::Cleanup;
 use silverpack::{OpenOptions, Plan};
 use tokio::runtime::Runtime;
 
 use crate::Error;
+use crate::scan::Passes;
 use crate::yielding::YieldAfterJoins;
 
 /// Settings for a [`Session`].
@@ -46,6 +50,8 @@ impl Default for SessionOptions {
 pub struct Session {
     context: SessionContext,
     runtime: Arc<Runtime>,
+    /// Removes what queries have spilled.
+    _cleanup: Arc<Cleanup>,
 }
 
 impl Session {
@@ -65,7 +71,10 @@ impl Session {
         let state = state.with_default_features().with_physical_optimizer_rule(Arc::new(YieldAfterJoins));
         let context = SessionContext::new_with_state(state.build());
         crate::install(&context, options.open.clone());
-        Ok(Self { context, runtime: Arc::new(runtime.map_err(DataFusionError::from)?) })
+        let disk = context.runtime_env().disk_manager.clone();
+        let _cleanup =
+            Cleanup::new(move || disk.temp_dir_paths().iter().for_each(|path| Cleanup::remove_folder(path))).into();
+        Ok(Self { context, runtime: Arc::new(runtime.map_err(DataFusionError::from)?), _cleanup })
     }
 
     /// Makes what `plan` reads the tables `samples` and `series`.
@@ -81,10 +90,22 @@ impl Session {
     /// Plans one statement. One that gives no rows, such as `CREATE VIEW` or `SET`, takes effect at once.
     pub fn query(&self, sql: &str) -> Result<Query, Error> {
         let (state, logical) = self.runtime.block_on(self.context.sql(sql))?.into_parts();
+        refuse_overwriting(&logical)?;
         let physical = self.runtime.block_on(state.create_physical_plan(&logical))?;
         let (schema, unused) = (physical.schema(), Mutex::new(Some(physical)));
         Ok(Query { state, logical, schema, unused, runtime: self.runtime.clone() })
     }
+}
+
+/// DataFusion's `COPY` would replace any file without asking, even one that is being read.
+fn refuse_overwriting(plan: &LogicalPlan) -> Result<(), DataFusionError> {
+    let check = |node: &LogicalPlan| match node {
+        LogicalPlan::Copy(copy) if Path::new(copy.output_url.trim_start_matches("file://")).is_file() => {
+            plan_err!("{}: already exists, and COPY replaces no file", copy.output_url)
+        }
+        _ => Ok(TreeNodeRecursion::Continue),
+    };
+    plan.apply(check).map(drop)
 }
 
 /// A planned statement, which can run any number of times.
@@ -111,7 +132,9 @@ impl Query {
             None => self.runtime.block_on(self.state.create_physical_plan(&self.logical))?,
         };
         let _inside = self.runtime.enter();
-        let stream = Some(execute_stream(physical, self.state.task_ctx())?);
+        let config = self.state.config().clone().with_extension(Arc::new(Passes::default()));
+        let context = TaskContext::from(&self.state).with_session_config(config);
+        let stream = Some(execute_stream(physical, Arc::new(context))?);
         let signal = Box::pin(std::future::pending());
         Ok(Rows { stream, signal, schema: self.schema(), runtime: self.runtime.clone() })
     }

@@ -31,8 +31,9 @@ impl Failure {
         Self { error: message.to_string().into(), is_usage: true }
     }
 
+    /// Safe to show on a terminal, and to pass through C.
     pub(crate) fn message(&self) -> String {
-        self.error.to_string()
+        silverpack_formats::printable_lines(&self.error.to_string())
     }
 }
 
@@ -66,9 +67,7 @@ impl From<Failure> for PyErr {
             _ => error.downcast_ref().or_else(|| sql?.source_error()),
         };
         match core {
-            Some(Core::UnknownColumn { .. } | Core::UnknownSimdLevel(_) | Core::Selector { .. } | Core::Regex(_)) => {
-                raised::UsageError::new_err(message)
-            }
+            Some(core) if core.is_usage() => raised::UsageError::new_err(message),
             Some(Core::Corrupt(_)) => raised::CorruptError::new_err(message),
             Some(Core::Exists { .. }) => raised::ExistsError::new_err(message),
             Some(Core::NoSource { .. }) => raised::NotFoundError::new_err(message),

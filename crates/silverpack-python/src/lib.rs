@@ -1,7 +1,7 @@
 //! `silverpack._native`: the calls behind the Python package, which adds defaults, types and documentation.
 
-mod conditions;
 mod failure;
+mod narrowing;
 mod pack;
 mod rows;
 mod snapshot;

@@ -10,11 +10,12 @@ use arrow_schema::ArrowError;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 use silverpack::Codec;
-use silverpack_formats::input;
+use silverpack_formats::input::{self, Role};
+use silverpack_formats::printable_lines;
 use silverpack_remote::Output;
 
-use crate::conditions::{Narrowing, parse_time};
 use crate::failure::{Failure, Result};
+use crate::narrowing::{Narrowing, parse_time};
 use crate::source::{Opening, omissions};
 use crate::stream;
 use crate::workers::Workers;
@@ -43,6 +44,7 @@ pub(crate) struct Packing {
     decimal: Option<String>,
     skip_lines: Option<usize>,
     header_rows: Option<usize>,
+    raw_text: bool,
 }
 
 impl Packing {
@@ -70,6 +72,7 @@ impl Packing {
             header_rows: self.header_rows,
             rejects: self.rejects,
             force: self.force,
+            raw_text: self.raw_text,
             ..Default::default()
         };
         options.sort.temp_dir = self.temp_dir.unwrap_or(options.sort.temp_dir);
@@ -104,7 +107,18 @@ impl Write for Revocable {
     }
 }
 
-/// Packs `frame` if there is one, and `paths` otherwise. Returns the samples, the bytes and the omissions.
+#[derive(IntoPyObject)]
+pub(crate) struct Packed {
+    samples: u64,
+    bytes: u64,
+    omissions: BTreeMap<&'static str, u64>,
+    roles: Vec<(String, &'static str)>,
+    /// The roles in words, and the files that were not read.
+    layouts: Vec<String>,
+    skipped: Vec<String>,
+}
+
+/// Packs `frame` if there is one, and `paths` otherwise.
 #[pyfunction]
 pub(crate) fn pack(
     py: Python<'_>,
@@ -114,9 +128,10 @@ pub(crate) fn pack(
     packing: Packing,
     opening: Opening,
     narrowing: Narrowing,
-) -> PyResult<(u64, u64, BTreeMap<&'static str, u64>)> {
+) -> PyResult<Packed> {
     let (workers, storage, force) = (Workers::new(opening.threads)?, opening.storage(), packing.force);
-    let (options, open_options) = (packing.into_options()?, opening.options()?);
+    let (options, open_options) =
+        (input::Options { output: Some(path.clone()), ..packing.into_options()? }, opening.options()?);
     let frame = frame.as_ref().map(stream::import).transpose()?;
     let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
     let output = Revocable(Arc::new(Mutex::new(Some(workers.run(py, move |_| Ok(storage.create(&path, force)?))?))));
@@ -133,11 +148,23 @@ pub(crate) fn pack(
         };
         let (plan, mut samples) = (narrowing.plan(input.dataset().clone())?, 0);
         input.pack(&plan, sink, |more| samples += more)?;
-        Ok((samples, omissions(plan.dataset.tally())))
+        let role = |role: &Role| match role {
+            Role::Time => "time",
+            Role::Label => "label",
+            Role::Metric => "metric",
+        };
+        Ok(Packed {
+            samples,
+            bytes: 0,
+            omissions: omissions(plan.dataset.tally()),
+            roles: input.roles().iter().map(|(column, it)| (column.clone(), role(it))).collect(),
+            layouts: input.layouts().into(),
+            skipped: input.skipped().iter().map(|path| printable_lines(&path.to_string_lossy())).collect(),
+        })
     });
     py.detach(move || {
-        let (output, (samples, omissions)) = (output.take(), packed?);
+        let (output, packed) = (output.take(), packed?);
         let bytes = output.map(Output::commit).transpose().map_err(Failure::from)?;
-        Ok((samples, bytes.unwrap_or_default(), omissions))
+        Ok(Packed { bytes: bytes.unwrap_or_default(), ..packed })
     })
 }

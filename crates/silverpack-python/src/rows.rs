@@ -1,16 +1,18 @@
 //! Results that can be read any number of times.
 
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
-use silverpack::ReaderBuilder;
 use silverpack::scan::Task;
+use silverpack::storage::shown;
+use silverpack::{Dataset, Error, ReaderBuilder};
 use silverpack_datafusion::Query;
 
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 use crate::stream;
 use crate::workers::{Interrupt, Workers};
 
@@ -45,11 +47,17 @@ pub(crate) struct Rows {
     schema: SchemaRef,
     recipe: Arc<Recipe>,
     workers: Workers,
+    /// What they come from.
+    dataset: Dataset,
 }
 
 impl Rows {
-    pub(crate) fn new(schema: SchemaRef, recipe: Recipe, workers: Workers) -> Self {
-        Self { schema, recipe: recipe.into(), workers }
+    pub(crate) fn new(schema: SchemaRef, recipe: Recipe, workers: Workers, dataset: Dataset) -> Self {
+        Self { schema, recipe: recipe.into(), workers, dataset }
+    }
+
+    fn holding(&self, batches: Vec<RecordBatch>) -> Self {
+        Self { recipe: Recipe::Held(batches).into(), ..self.clone() }
     }
 }
 
@@ -59,7 +67,13 @@ impl Rows {
     fn collect(&self, py: Python<'_>) -> PyResult<Self> {
         let recipe = self.recipe.clone();
         let batches = self.workers.run(py, move |interrupt| recipe.collect(interrupt))?;
-        Ok(Self::new(self.schema.clone(), Recipe::Held(batches), self.workers.clone()))
+        Ok(self.holding(batches))
+    }
+
+    /// Fails if writing `output` would replace something that they come from.
+    fn spare_source(&self, output: PathBuf) -> PyResult<()> {
+        let refusal = || Error::OutputIsInput { path: shown(&output), why: "a result need not hold all of its source" };
+        self.dataset.source_at(&output).map_or(Ok(()), |_| Err(Failure::from(refusal()).into()))
     }
 
     /// A count that the rows do not exceed, if the indexes give one.
@@ -109,12 +123,12 @@ pub(crate) struct Reading {
 impl Reading {
     /// The next `count` batches, or those that are left.
     fn take(&self, py: Python<'_>, count: usize) -> PyResult<Rows> {
-        let (Rows { schema, recipe, workers }, batches) = (self.rows.clone(), self.batches.clone());
-        let taken = workers.run(py, move |interrupt| {
+        let (recipe, batches) = (self.rows.recipe.clone(), self.batches.clone());
+        let taken = self.rows.workers.run(py, move |interrupt| {
             let mut slot = batches.lock().unwrap_or_else(PoisonError::into_inner);
             let batches = slot.take().map_or_else(|| recipe.start(None), Ok)?;
             slot.insert(batches).take(count).map(|batch| interrupt.check().and(batch)).collect()
         })?;
-        Ok(Rows::new(schema, Recipe::Held(taken), workers))
+        Ok(self.rows.holding(taken))
     }
 }

@@ -24,8 +24,10 @@ pub(crate) struct Snapshot {
     listings: BTreeMap<OsString, Option<Vec<(OsString, bool)>>>,
     /// Each sealed file's size and, for an archive, the hash of its trailer.
     sealed: BTreeMap<OsString, (u64, u64)>,
-    /// The size and hash of each file that was read whole.
+    /// The size and hash of each file that was read whole, without the zeros at its end, and how many those were.
+    /// A server fills some files with zeros first, and then writes over them.
     copied: BTreeMap<OsString, (u64, u64)>,
+    zeros: BTreeMap<OsString, usize>,
 }
 
 /// A storage that takes a snapshot, or holds to one.
@@ -52,6 +54,7 @@ impl Pinned {
             snapshot.listings.remove(path.as_os_str());
             snapshot.sealed.remove(path.as_os_str());
             snapshot.copied.remove(path.as_os_str());
+            snapshot.zeros.remove(path.as_os_str());
         }
         snapshot
     }
@@ -86,9 +89,14 @@ impl Storage for Pinned {
 
     fn read(&self, path: &Path) -> Result<Bytes> {
         let mut bytes = self.inner.read(path)?;
-        let copied = &mut self.snapshot_for(path).copied;
-        bytes.truncate(copied.get(path.as_os_str()).map_or(usize::MAX, |&(size, _)| size as usize));
-        check(copied, path, bytes.len() as u64, &bytes)?;
-        Ok(bytes)
+        let Snapshot { copied, zeros, .. } = &mut *self.snapshot_for(path);
+        let written = bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
+        let len = copied.get(path.as_os_str()).map_or(written, |&(size, _)| bytes.len().min(size as usize));
+        check(copied, path, len as u64, &bytes[..len])?;
+        let end = len + *zeros.entry(path.into()).or_insert(bytes.len() - len);
+        if written > len || bytes.len() < end {
+            bytes = bytes[..len].iter().copied().chain(std::iter::repeat(0)).take(end).collect();
+        }
+        Ok(bytes.slice(..end))
     }
 }

@@ -12,8 +12,8 @@ use silverpack::{Dataset, Labels, OpenOptions, Plan, ReaderBuilder};
 use silverpack_datafusion::{Session, SessionOptions};
 use silverpack_remote::Remote;
 
-use crate::conditions::Narrowing;
 use crate::failure::{Failure, Result};
+use crate::narrowing::Narrowing;
 use crate::rows::{Recipe, Rows};
 use crate::snapshot::{Pinned, Snapshot};
 use crate::wide;
@@ -125,7 +125,7 @@ impl Source {
                 scan = scan.with_columns(columns)?;
             }
             let layout = scan.layout()?;
-            Ok(Rows::new(layout.schema(), Recipe::Scan(scan), source.workers.clone()))
+            Ok(Rows::new(layout.schema(), Recipe::Scan(scan), source.workers.clone(), source.dataset.clone()))
         })
     }
 
@@ -164,7 +164,7 @@ impl Source {
                 None => source.session()?,
             };
             let query = session.query(&query)?;
-            Ok(Rows::new(query.schema(), Recipe::Query(query.into()), source.workers.clone()))
+            Ok(Rows::new(query.schema(), Recipe::Query(query.into()), source.workers.clone(), source.dataset.clone()))
         })
     }
 
@@ -174,7 +174,7 @@ impl Source {
         self.0.workers.run(py, move |interrupt| {
             let frame =
                 wide::resample(&source.session()?, &selector, &step, &times.plan(source.dataset.clone())?, interrupt)?;
-            Ok(Rows::new(frame.schema(), Recipe::Held(vec![frame]), source.workers.clone()))
+            Ok(Rows::new(frame.schema(), Recipe::Held(vec![frame]), source.workers.clone(), source.dataset.clone()))
         })
     }
 }

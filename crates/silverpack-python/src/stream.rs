@@ -26,7 +26,7 @@ pub(crate) fn export(
     // The consumer calls through C, where a panic or a NUL in a message would end the process.
     let batches = std::iter::from_fn(move || {
         let item = catch_unwind(AssertUnwindSafe(&mut next)).unwrap_or(Some(Err(Failure::usage("the scan panicked"))));
-        Some(item?.map_err(|failure| ArrowError::ExternalError(failure.message().replace('\0', "\\0").into())))
+        Some(item?.map_err(|failure| ArrowError::ExternalError(failure.message().into())))
     });
     let stream = FFI_ArrowArrayStream::new(Box::new(RecordBatchIterator::new(batches, schema)));
     PyCapsule::new_with_value(py, stream, STREAM)

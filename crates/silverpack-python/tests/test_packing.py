@@ -59,3 +59,35 @@ def test_a_failure_leaves_the_folder_as_it_was(samples, tmp_path):
             pyarrow.RecordBatchReader.from_batches(table.schema, batches()), tmp_path / "old.svp", force=True
         )
     assert [(path.name, path.read_bytes()) for path in tmp_path.iterdir()] == [("old.svp", b"old")]
+
+
+def test_an_edit_that_another_column_contradicts_is_an_error(tmp_path):
+    silverpack.pack(pyarrow.table({"time": TIMES, "people": [1, 2, 3]}), tmp_path / "a.svp")
+    frame = silverpack.open(tmp_path / "a.svp").scan().to_pandas()
+    frame.loc[1, "value"] = 7.0
+    with pytest.raises(silverpack.Error, match="`value`.*`value_int`|`value_int`.*`value`"):
+        silverpack.pack(frame, tmp_path / "b.svp")
+    silverpack.pack(frame.drop(columns="value_int"), tmp_path / "b.svp")
+    assert rows(tmp_path / "b.svp", "value") == [(1.0,), (7.0,), (3.0,)]
+
+
+def test_the_role_of_each_column_is_returned_and_logged(tmp_path, caplog):
+    frame = pyarrow.table({"time": TIMES, "room": ["a", "b", "c"], "celsius": [1.0, 2.0, 3.0]})
+    with caplog.at_level("INFO", "silverpack"):
+        packed = silverpack.pack(frame, tmp_path / "a.svp")
+    assert packed.roles == {"time": "time", "room": "label", "celsius": "metric"}
+    assert "labels `room`; metrics `celsius`" in caplog.text
+
+
+def test_an_archive_is_not_replaced_by_a_part_of_itself(samples, tmp_path):
+    path = tmp_path / "a.svp"
+    silverpack.pack(samples(["a", "b"], [1, 1], [1.0, 2.0]), path)
+    source = silverpack.open(path)
+    for data, options in [
+        (path, {"match": "a"}),
+        (source.scan("a"), {}),
+        (source.sql("select * from samples limit 1"), {}),
+    ]:
+        with pytest.raises(silverpack.Error, match="also being read"):
+            silverpack.pack(data, path, force=True, **options)
+    assert rows(path) == [("a", 1.0), ("b", 2.0)]

@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 import duckdb
+import pandas
 import pyarrow
 import pytest
 
@@ -43,7 +44,8 @@ def test_pandas_gets_one_set_of_categories_for_many_batches(source):
 def test_pandas_joins_long_series_and_other_types_across_batches(tmp_path):
     rows = 330_000
     times = pyarrow.array(range(rows), pyarrow.timestamp("ms"))
-    columns = {"series": ["a"] * 250_000 + ["b"] * 80_000, "timestamp": times, "value": [1.5] * rows}
+    values = [None, *[1.5] * (rows - 2), 2.0**60]
+    columns = {"series": ["a"] * 250_000 + ["b"] * 80_000, "timestamp": times, "value": values}
     exact = {"value_int": [None] * (rows - 1) + [2**60 + 1], "value_text": ["x"] + [None] * (rows - 1)}
     silverpack.pack(pyarrow.table(columns | exact), tmp_path / "a.svp")
     frame = silverpack.open(tmp_path / "a.svp").scan(end=400).to_pandas()
@@ -161,3 +163,36 @@ def test_the_readmes_example_runs(archive, tmp_path, monkeypatch):
     names = {}
     exec(code, names)  # noqa: S102
     assert len(names["frame"]) == 278
+
+
+def test_a_file_that_is_cut_short_under_a_reader_raises(archive, tmp_path):
+    path = tmp_path / "a.svp"
+    path.write_bytes(archive.read_bytes())
+    source = silverpack.open(path)
+    assert source.scan("node_load1").to_arrow().num_rows == 278
+    path.write_bytes(b"")
+    with pytest.raises(silverpack.Error, match="changed"):
+        source.scan().to_arrow()
+
+
+def test_compact_dates_and_years_are_dates(samples, tmp_path):
+    days = [1_370_044_799, 1_370_044_800, 1_388_534_399, 1_388_534_400]
+    silverpack.pack(samples(["m"] * 4, days, [1.0, 2.0, 3.0, 4.0]), tmp_path / "a.svp")
+    table = silverpack.open(tmp_path / "a.svp").scan(start="20130601", end="2014").to_arrow()
+    assert table["value"].to_pylist() == [2.0, 3.0]
+
+
+def test_daily_prices_resample_to_a_row_a_day(tmp_path):
+    days = pandas.date_range("2025-03-03 16:00", periods=5, freq="D", tz="America/New_York")
+    silverpack.pack(pandas.DataFrame({"time": days, "CLOSE": [1.0, 2.0, 3.0, 4.0, 5.0]}), tmp_path / "a.svp")
+    assert silverpack.open(tmp_path / "a.svp").resample("CLOSE", "1d").to_pandas()["CLOSE"].tolist() == [1, 2, 3, 4, 5]
+
+
+def test_omissions_are_counted_once_for_each_query(samples, tmp_path):
+    names = ['up{replica="a"}'] * 9 + ['up{replica="b"}'] * 9
+    silverpack.pack(samples(names, [*range(9), *range(9)], [1.0] * 18), tmp_path / "a.svp")
+    source = silverpack.open(tmp_path / "a.svp", replica_labels="replica")
+    twice = source.sql("select * from samples where value = (select max(value) from samples)")
+    for done, query in enumerate([source.scan(), source.scan(), twice], 1):
+        assert len(query.to_pandas()) == 9
+        assert source.omissions == {"samples of other replicas left out": 9 * done}

@@ -58,7 +58,7 @@ def test_partitions_add_up_to_the_whole_scan(spark, blocks):
     assert rows(table.drop_columns("part")) == rows(silverpack.open(blocks).scan().to_arrow())
 
 
-def test_pushed_filters_keep_what_sql_keeps(spark, archive, source):
+def test_filters_keep_what_sql_keeps(spark, archive, source):
     columns = ["series", "timestamp", "value", "__name__", "device", "mode"]
     times = source.scan("node_load1").to_arrow()["timestamp"].to_pylist()
     early, late = (f"timestamp '{time.astimezone(datetime.UTC).isoformat()}'" for time in (times[10], times[20]))
@@ -69,12 +69,12 @@ def test_pushed_filters_keep_what_sql_keeps(spark, archive, source):
         f"mode >= 'nice' and mode < 'system' and mode not like '%q' and timestamp < {early}",
         "device = ''",
     ]:
-        frame = load(spark, archive, pushdown=True, partitions=2, columns=",".join(columns)).where(condition)
+        frame = load(spark, archive, partitions=2, columns=",".join(columns)).where(condition)
         expected = source.sql(f"select {', '.join(columns)} from samples where {condition}").to_arrow()
         assert rows(frame.toArrow()) == rows(expected), condition
         assert expected.num_rows > 0 or condition == "device = ''"
-        plan = frame._jdf.queryExecution().executedPlan().toString()
-        assert ("Filter (" in plan) == ("value > 0" in condition), plan
+    with pytest.raises(Exception, match="no option `pushdown`"):
+        load(spark, archive, pushdown=True)
 
 
 def test_one_frame_serves_queries_with_different_filters(spark, archive, source):

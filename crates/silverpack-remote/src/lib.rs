@@ -11,6 +11,7 @@
 //! ```
 //! Every call blocks, and may be made from any thread. Nothing starts until the first URL is used.
 
+mod client;
 mod failure;
 mod location;
 mod object;

@@ -26,8 +26,7 @@ impl Object {
     pub(crate) fn find(store: Arc<dyn ObjectStore>, key: &Key) -> io::Result<(Self, Bytes)> {
         let tail = GetOptions { range: Some(GetRange::Suffix(TAIL_BYTES)), ..GetOptions::default() };
         let (meta, tail) = match get(&store, key, tail) {
-            // Azure takes no range from the end, and some servers none that is longer than the object.
-            Err(error) if error.kind() == io::ErrorKind::Unsupported || error.to_string().contains(" 416 ") => {
+            Err(error) if refuses_range(&error) => {
                 (get(&store, key, GetOptions { head: true, ..GetOptions::default() })?.0, Bytes::new())
             }
             other => other?,
@@ -44,6 +43,13 @@ impl Object {
                 None => self.meta.last_modified.timestamp() == other.last_modified.timestamp(),
             }
     }
+}
+
+/// Azure and some web servers take no range from the end, and others none that is longer than the object.
+fn refuses_range(error: &io::Error) -> bool {
+    let message = error.to_string();
+    error.kind() == io::ErrorKind::Unsupported
+        || [" 400 ", " 416 ", " 501 "].iter().any(|status| message.contains(status))
 }
 
 impl Fetch for Object {

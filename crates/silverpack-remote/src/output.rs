@@ -2,10 +2,10 @@
 
 use std::io::{self, Write};
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use object_store::{GetOptions, MultipartUpload, ObjectStore, ObjectStoreExt, PutMode, PutPayloadMut};
-use silverpack::storage::{OutputFile, is_url};
+use silverpack::storage::{Cleanup, OutputFile, is_url};
 use silverpack::{Error, Result};
 use tokio::task::JoinHandle;
 
@@ -42,8 +42,11 @@ impl Remote {
             let why = "cannot write here; name an object in s3://, gs:// or az://";
             return Err(Error::io(&location.name)(io::Error::new(io::ErrorKind::InvalidInput, why)));
         }
-        let (store, buffer, parts) = (self.stores.get(&location)?, PutPayloadMut::new(), Vec::new());
-        let upload = Upload { store, location, replace, buffer, multipart: None, parts, finished: 0 };
+        let store = if replace { self.stores.get(&location)? } else { self.stores.never_overwriting(&location)? };
+        let (buffer, multipart, parts) = (PutPayloadMut::new(), Multipart::default(), Vec::new());
+        let abandoned = multipart.clone();
+        let _cleanup = Cleanup::new(move || abandoned.abort());
+        let upload = Upload { store, location, replace, buffer, multipart, parts, finished: 0, _cleanup };
         upload.check_vacant().map_err(|error| upload.failure(error))?;
         Ok(Output { target: Target::Object(Box::new(upload)), size: 0 })
     }
@@ -80,11 +83,28 @@ struct Upload {
     location: Location,
     replace: bool,
     buffer: PutPayloadMut,
-    /// Started once the output outgrows one part.
-    multipart: Option<Box<dyn MultipartUpload>>,
+    multipart: Multipart,
     /// The parts started, of which the first `finished` have been waited for.
     parts: Vec<Option<JoinHandle<object_store::Result<()>>>>,
     finished: usize,
+    _cleanup: Cleanup,
+}
+
+/// Started once the output outgrows one part.
+#[derive(Clone, Default)]
+struct Multipart(Arc<Mutex<Option<Box<dyn MultipartUpload>>>>);
+
+impl Multipart {
+    fn lock(&self) -> MutexGuard<'_, Option<Box<dyn MultipartUpload>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Stores charge for abandoned parts. If this fails too, the first failure is the one to report.
+    fn abort(&self) {
+        if let Some(mut multipart) = self.lock().take() {
+            drop(wait(async move { multipart.abort().await }));
+        }
+    }
 }
 
 impl Upload {
@@ -118,7 +138,8 @@ impl Upload {
             return Err(io::Error::other("the object would exceed 312 GiB; pack less time into each archive"));
         }
         self.wait_for_parts(PARTS_IN_FLIGHT - 1)?;
-        let multipart = match &mut self.multipart {
+        let mut multipart = self.multipart.lock();
+        let multipart = match &mut *multipart {
             Some(multipart) => multipart,
             unstarted => {
                 let (store, key) = (self.store.clone(), self.location.key.clone());
@@ -140,14 +161,17 @@ impl Upload {
     }
 
     fn finish(&mut self) -> io::Result<()> {
-        if self.multipart.is_some() {
+        if !self.parts.is_empty() {
             self.send_part()?;
             self.wait_for_parts(0)?;
-            // The library cannot make the completion of parts conditional, so this is as late as the check can come.
+            // Only S3 also checks this as it completes the upload.
             self.check_vacant()?;
         }
         let (store, key) = (self.store.clone(), self.location.key.clone());
-        let (multipart, whole) = (self.multipart.take(), std::mem::take(&mut self.buffer).freeze());
+        let (multipart, whole) = (self.multipart.lock().take(), std::mem::take(&mut self.buffer).freeze());
+        if multipart.is_none() && !self.parts.is_empty() {
+            return Err(io::ErrorKind::Interrupted.into());
+        }
         let mode = if self.replace { PutMode::Overwrite } else { PutMode::Create };
         let request = async move {
             let Some(mut multipart) = multipart else { return store.put_opts(&key, whole, mode.into()).await };
@@ -157,16 +181,16 @@ impl Upload {
             }
             outcome
         };
-        wait(request)?.map(drop).map_err(describe)
+        match wait(request)? {
+            Err(object_store::Error::Precondition { .. }) => Err(io::ErrorKind::AlreadyExists.into()),
+            outcome => outcome.map(drop).map_err(describe),
+        }
     }
 }
 
 impl Drop for Upload {
-    /// Stores charge for abandoned parts. If this fails too, the first failure is the one to report.
     fn drop(&mut self) {
         self.parts.iter().flatten().for_each(JoinHandle::abort);
-        if let Some(mut multipart) = self.multipart.take() {
-            drop(wait(async move { multipart.abort().await }));
-        }
+        self.multipart.abort();
     }
 }

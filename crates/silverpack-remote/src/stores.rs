@@ -16,6 +16,7 @@ use percent_encoding::percent_decode_str;
 use silverpack::{Error, Result};
 use url::Url;
 
+use crate::client::Connector;
 use crate::failure::describe;
 use crate::location::{Location, Service};
 
@@ -36,12 +37,17 @@ impl Stores {
         if let Some(store) = built.get(&location.root) {
             return Ok(store.clone());
         }
-        let store = self.build(location).map_err(Error::io(&location.name))?;
+        let store = self.build(location, false).map_err(Error::io(&location.name))?;
         built.insert(location.root.clone(), store.clone());
         Ok(store)
     }
 
-    fn build(&self, location: &Location) -> io::Result<Arc<dyn ObjectStore>> {
+    /// As [`get`](Self::get), but on S3 an upload in parts fails rather than replace an object.
+    pub(crate) fn never_overwriting(&self, location: &Location) -> Result<Arc<dyn ObjectStore>> {
+        self.build(location, location.service == Service::S3).map_err(Error::io(&location.name))
+    }
+
+    fn build(&self, location: &Location, never_overwrites: bool) -> io::Result<Arc<dyn ObjectStore>> {
         let retry =
             RetryConfig { max_retries: RETRIES, retry_timeout: Duration::from_secs(300), ..RetryConfig::default() };
         let mut root = location.root.clone();
@@ -50,6 +56,7 @@ impl Stores {
             ($builder:expr, $prefix:expr) => {{
                 let settings = self.settings_for($prefix, root.as_str())?.into_iter();
                 let builder = settings.fold($builder, |builder, (key, value)| builder.with_config(key, value));
+                let builder = builder.with_http_connector(Connector { never_overwrites });
                 Arc::new(builder.with_url(root).with_retry(retry).build().map_err(describe)?)
             }};
         }

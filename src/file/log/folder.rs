@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::Head;
 use super::frame::random;
+use super::{Head, Settings};
 use crate::file::{Archive, Caches, EXTENSION};
 use crate::series::{Kinds, MetricMetadata, Selection, SeriesCursor, Source, SourceInfo, Tally};
 use crate::storage::{Blob, Entry, Resident, Storage};
@@ -80,10 +80,10 @@ pub(crate) fn open_folder(
         names.dedup_by_key(|name| name.sealed());
         if look > 0 && opened.keys().eq(&names) {
             let source = |(name, file): (FileName, _)| match file {
-                Opened::Archive(blob) => open_archive(blob, caches),
+                Opened::Archive(blob) => open_archive(blob, caches).map(|archive| vec![archive]),
                 Opened::Log(bytes) => open_log(folder.join(name.to_string()), &bytes, caches, tally),
             };
-            return opened.into_iter().map(source).collect();
+            return Ok(opened.into_iter().map(source).collect::<Result<Vec<_>>>()?.concat());
         }
         opened.retain(|name, _| names.binary_search(name).is_ok());
         for name in names.into_iter().rev().filter(|name| !opened.contains_key(name)).collect::<Vec<_>>() {
@@ -107,25 +107,30 @@ pub(crate) fn open_archive(blob: Arc<dyn Blob>, caches: &Arc<Caches>) -> Result<
     Ok(if FileName::of(&archive.info().path).is_some() { Part::of_folder(archive, None) } else { archive })
 }
 
-fn open_log(path: PathBuf, log: &[u8], caches: &Arc<Caches>, tally: &Tally) -> Result<Arc<dyn Source>> {
-    let options = WriteOptions { codec: Codec::Gorilla, ..WriteOptions::default() };
-    let sealed = Head::replay(&path, log)?.write(Vec::new(), options, tally)?;
-    let archive = Archive::open(Arc::new(Resident::new(path, sealed)), caches.clone())?;
-    Ok(Part::of_folder(Arc::new(archive), Some(log.len() as u64)))
+fn open_log(path: PathBuf, log: &[u8], caches: &Arc<Caches>, tally: &Tally) -> Result<Vec<Arc<dyn Source>>> {
+    let (options, mut sources) = (WriteOptions { codec: Codec::Gorilla, ..WriteOptions::default() }, Vec::new());
+    let open = |sealed: Vec<u8>| {
+        let archive = Archive::open(Arc::new(Resident::new(&path, sealed)), caches.clone())?;
+        sources.push(Part::of_folder(Arc::new(archive), Some(if sources.is_empty() { log.len() as u64 } else { 0 })));
+        Ok(())
+    };
+    let settings = Settings { options, temp_dir: &std::env::temp_dir(), tally };
+    Head::replay(&path, log)?.write(settings, |_| Ok(Vec::new()), open)?;
+    Ok(sources)
 }
 
-/// An archive of an append folder, or a log that was made into one in memory.
-struct Part {
-    archive: Arc<Archive>,
-    info: SourceInfo,
-    log_bytes: Option<u64>,
+/// A source that belongs to an append folder: an archive, or a log that was made into one in memory.
+pub(super) struct Part {
+    pub(super) inner: Arc<dyn Source>,
+    pub(super) info: SourceInfo,
+    pub(super) log_bytes: Option<u64>,
 }
 
 impl Part {
-    fn of_folder(archive: Arc<Archive>, log_bytes: Option<u64>) -> Arc<dyn Source> {
-        let folder = archive.info().path.parent().filter(|folder| !folder.as_os_str().is_empty());
-        let info = SourceInfo { origin: folder.unwrap_or(Path::new(".")).to_owned(), ..archive.info().clone() };
-        Arc::new(Self { archive, info, log_bytes })
+    fn of_folder(inner: Arc<Archive>, log_bytes: Option<u64>) -> Arc<dyn Source> {
+        let folder = inner.info().path.parent().filter(|folder| !folder.as_os_str().is_empty());
+        let info = SourceInfo { origin: folder.unwrap_or(Path::new(".")).to_owned(), ..inner.info().clone() };
+        Arc::new(Self { inner, info, log_bytes })
     }
 }
 
@@ -135,30 +140,30 @@ impl Source for Part {
     }
 
     fn kinds(&self) -> Result<Kinds> {
-        self.archive.kinds()
+        self.inner.kinds()
     }
 
     fn label_names(&self) -> Result<Vec<Box<[u8]>>> {
-        self.archive.label_names()
+        self.inner.label_names()
     }
 
     fn metadata(&self) -> Result<BTreeMap<String, MetricMetadata>> {
-        self.archive.metadata()
+        self.inner.metadata()
     }
 
     fn stale_markers(&self) -> Option<u64> {
-        self.archive.stale_markers()
+        self.inner.stale_markers()
     }
 
     fn parts(&self) -> Result<Vec<(&'static str, u64)>> {
-        self.log_bytes.map_or_else(|| self.archive.parts(), |bytes| Ok(vec![("append log", bytes)]))
+        self.log_bytes.map_or_else(|| self.inner.parts(), |bytes| Ok(vec![("append log", bytes)]))
     }
 
     fn verify(self: Arc<Self>) -> Result<()> {
-        self.archive.clone().verify()
+        self.inner.clone().verify()
     }
 
     fn cursor(self: Arc<Self>, selection: &Selection) -> Result<Box<dyn SeriesCursor>> {
-        self.archive.clone().cursor(selection)
+        self.inner.clone().cursor(selection)
     }
 }

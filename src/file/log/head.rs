@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::Write;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use super::frame::for_each_record;
@@ -20,6 +21,23 @@ pub(crate) struct Head {
     metadata: BTreeMap<String, MetricMetadata>,
     /// The finest unit among the samples.
     unit: TimeUnit,
+}
+
+/// How to write a log's archives.
+#[derive(Clone, Copy)]
+pub(crate) struct Settings<'a> {
+    pub(crate) options: WriteOptions,
+    pub(crate) temp_dir: &'a Path,
+    pub(crate) tally: &'a Tally,
+}
+
+/// The part of a log that goes into one archive, by position in order.
+#[derive(Clone)]
+struct Share {
+    series: Range<usize>,
+    /// Of each of those series.
+    samples: Range<usize>,
+    families: Range<usize>,
 }
 
 struct Series {
@@ -89,22 +107,66 @@ impl Head {
         Ok(())
     }
 
-    /// Writes the samples as an archive, in time order and each once.
-    pub(crate) fn write<W: Write>(mut self, out: W, options: WriteOptions, tally: &Tally) -> Result<W> {
-        let mut writer = Writer::new(out, WriteOptions { unit: self.unit, ..options })?;
-        let mut all = std::mem::take(&mut self.series);
-        all.sort_unstable_by(|a, b| a.labels.cmp(&b.labels));
-        let mut decoder = BatchDecoder::new(Dialect::Prometheus).with_level(options.level);
+    /// Writes the samples as an archive, in time order and each once, and hands it to `done`.
+    ///
+    /// What a commit has taken must be sealed, so a log that is past the limits of one archive becomes several.
+    /// `create` is told whether the archive is to be the last, and some that it makes may be dropped unfinished.
+    pub(crate) fn write<W: Write>(
+        mut self,
+        settings: Settings<'_>,
+        mut create: impl FnMut(bool) -> Result<W>,
+        mut done: impl FnMut(W) -> Result<()>,
+    ) -> Result<()> {
+        self.series.sort_unstable_by(|a, b| a.labels.cmp(&b.labels));
+        let mut shares =
+            vec![Share { series: 0..self.series.len(), samples: 0..usize::MAX, families: 0..self.metadata.len() }];
+        while let Some(share) = shares.pop() {
+            match self.write_share(&share, create(shares.is_empty())?, settings) {
+                Err(error @ Error::Limit { .. }) => shares.extend(self.halves(share).ok_or(error)?.into_iter().rev()),
+                archive => done(archive?)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn halves(&self, share: Share) -> Option<[Share; 2]> {
+        let halve = |all: Range<usize>| {
+            let middle = all.start.midpoint(all.end);
+            (all.len() > 1).then_some([all.start..middle, middle..all.end])
+        };
+        Some(match share.series.len() {
+            1.. if !share.families.is_empty() => {
+                [Share { families: 0..0, ..share.clone() }, Share { series: 0..0, ..share }]
+            }
+            0 => halve(share.families.clone())?.map(|families| Share { families, ..share.clone() }),
+            1 => {
+                let len = self.series[share.series.start].chunks.iter().map(|chunk| chunk.samples.len()).sum();
+                halve(share.samples.start..share.samples.end.min(len))?
+                    .map(|samples| Share { samples, ..share.clone() })
+            }
+            _ => halve(share.series.clone())?.map(|series| Share { series, ..share.clone() }),
+        })
+    }
+
+    fn write_share<W: Write>(
+        &self,
+        share: &Share,
+        out: W,
+        Settings { options, temp_dir, tally }: Settings<'_>,
+    ) -> Result<W> {
+        let mut writer = Writer::new_in(out, WriteOptions { unit: self.unit, ..options }, temp_dir)?;
+        let (mut decoder, mut duplicates) = (BatchDecoder::new(Dialect::Prometheus).with_level(options.level), 0);
         let (mut samples, mut times, mut words, mut starts) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        for Series { labels, chunks } in all {
+        for Series { labels, chunks } in &self.series[share.series.clone()] {
             samples.clear();
             for chunk in chunks {
                 self.decode(chunk, &mut decoder, &mut samples)?;
             }
             if !samples.is_sorted_by(|a, b| a.time < b.time) {
-                tally.add(Omission::DUPLICATE, self.sort_and_collapse(&mut samples));
+                duplicates += self.sort_and_collapse(&mut samples) * u64::from(share.samples.start == 0);
             }
-            for alike in samples.chunk_by(|a, b| a.kind == b.kind) {
+            samples.truncate(share.samples.end);
+            for alike in samples.get(share.samples.start..).unwrap_or_default().chunk_by(|a, b| a.kind == b.kind) {
                 times.clear();
                 words.clear();
                 starts.clear();
@@ -116,15 +178,20 @@ impl Head {
                 writer.write(labels.as_ref(), run)?;
             }
         }
-        self.metadata.into_iter().for_each(|(family, metadata)| writer.describe(family, metadata));
-        writer.finish()
+        let families = self.metadata.iter().skip(share.families.start).take(share.families.len());
+        families.for_each(|(family, metadata)| writer.describe(family.clone(), metadata.clone()));
+        let repeats = writer.repeats();
+        writer.finish().inspect(|_| {
+            tally.add(Omission::DUPLICATE, duplicates);
+            tally.add(Omission::REPEATED, repeats);
+        })
     }
 
     /// Adds a chunk's samples to `out`, counted in the finest unit.
-    fn decode(&self, chunk: Chunk, decoder: &mut BatchDecoder, out: &mut Vec<Sample>) -> Result<()> {
+    fn decode(&self, chunk: &Chunk, decoder: &mut BatchDecoder, out: &mut Vec<Sample>) -> Result<()> {
         let (mut times, mut values) = (Vec::new(), Vec::new());
         decoder
-            .decode(&[chunk.samples.finish()], &mut times, &mut values)
+            .decode(&[chunk.samples.clone().finish()], &mut times, &mut values)
             .map_err(|it| it.damage.in_file(&self.path, 0))?;
         let scale = chunk.unit.nanos() / self.unit.nanos();
         let overflow = || Error::TimeOverflow { path: self.path.clone(), unit: self.unit };

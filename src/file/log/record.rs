@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use crate::bits::{Cursor, put_signed, put_str, put_varint};
 use crate::codec::histogram;
-use crate::file::limits::check_limits;
+use crate::file::limits::{check_description, check_limits};
 use crate::series::{Extras, Kind, MetricMetadata, MetricType, Run, Value};
 use crate::{Damage, Fault, Labels, LabelsRef, Result, SimdLevel, TimeUnit};
 
@@ -36,9 +36,11 @@ impl Encoder {
         (self.unit, self.time) = Default::default();
     }
 
-    pub(crate) fn describe(&mut self, family: &str, metadata: &MetricMetadata) {
+    pub(crate) fn describe(&mut self, family: &str, metadata: &MetricMetadata) -> Result<()> {
+        check_description(family, metadata)?;
         self.record.extend([METADATA, metadata.metric_type as u8]);
         [family, &metadata.unit, &metadata.help].iter().for_each(|text| put_str(&mut self.record, text.as_bytes()));
+        Ok(())
     }
 
     /// Adds all of the run or none. What no archive could hold is refused here, or the log could never be sealed.

@@ -37,6 +37,9 @@ impl Archive {
             samples: footer.summary.samples.get(),
             chunks_in_order: true,
             blocks: footer.blocks.iter().map(|id| id.get()).collect(),
+            // The footer's checksum depends on every other byte.
+            fingerprint: Some(u128::from_le_bytes(zerocopy::transmute!(footer_extent))),
+            ..SourceInfo::default()
         };
         Ok(Self { blob, footer, caches, serial: SERIAL.fetch_add(1, Ordering::Relaxed), footer_extent, info })
     }

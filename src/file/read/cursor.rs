@@ -10,9 +10,10 @@ use self::pages::GroupPages;
 use super::Archive;
 use crate::Result;
 use crate::file::label_block::LabelBlock;
-use crate::series::{Chunk, Found, Labels, Matcher, Selection, Selector, SeriesCursor, SeriesList, Span};
+use crate::series::{Chunk, Found, Labels, Matcher, Provenance, Selection, Selector, SeriesCursor, SeriesList, Span};
 
 const SERIES_AT_A_TIME: usize = 16;
+const MOST_BOOKMARKS: usize = 64;
 
 pub(super) struct ArchiveCursor {
     archive: Arc<Archive>,
@@ -20,7 +21,8 @@ pub(super) struct ArchiveCursor {
     /// The groups still to list.
     groups: std::vec::IntoIter<usize>,
     listing: Option<Listing>,
-    pages: Option<GroupPages>,
+    /// The places where chunks were last asked for. A scan has one, or one for each replica that it joins.
+    bookmarks: Vec<GroupPages>,
     /// The selected series of each listed group whose timelines are to be announced as its pages open.
     unannounced: VecDeque<(usize, Vec<u32>)>,
 }
@@ -49,7 +51,7 @@ impl ArchiveCursor {
             selection: selection.clone(),
             groups: groups.into_iter(),
             listing: None,
-            pages: None,
+            bookmarks: Vec::new(),
             unannounced: VecDeque::new(),
         })
     }
@@ -76,6 +78,23 @@ impl ArchiveCursor {
             }
         }
         Ok(Listing { group, labels, selected, done })
+    }
+
+    /// The position of the nearest bookmark before a series, or of a new one, opened at the series' group.
+    fn bookmark(&mut self, group: usize, series: usize) -> Result<usize> {
+        let places = self.bookmarks.iter().map(GroupPages::place).zip(0..);
+        let nearest = places.filter(|&(place, _)| place <= (group, series)).max().map(|(_, position)| position);
+        let position = nearest.unwrap_or(self.bookmarks.len().min(MOST_BOOKMARKS - 1));
+        if self.bookmarks.get(position).is_none_or(|pages| pages.place().0 != group) {
+            let table = self.archive.page_table(&self.archive.footer.groups[group])?;
+            let listed = self.unannounced.iter().position(|(listed, _)| *listed == group);
+            let selected = listed.and_then(|position| self.unannounced.remove(position)).unwrap_or_default().1;
+            let least = self.bookmarks.iter().map(|pages| pages.place().0).min().unwrap_or(0);
+            self.unannounced.retain(|(listed, _)| *listed >= least);
+            let pages = GroupPages::new(group, table, selected);
+            self.bookmarks.splice(position..self.bookmarks.len().min(position + 1), [pages]);
+        }
+        Ok(position)
     }
 }
 
@@ -127,21 +146,12 @@ impl SeriesCursor for ArchiveCursor {
         Ok(())
     }
 
-    fn chunks(&mut self, id: u64, chunks: &mut Vec<Chunk>) -> Result<bool> {
+    fn chunks(&mut self, id: u64, chunks: &mut Vec<Chunk>) -> Result<Provenance> {
         let (group, from_prometheus, series) = ((id >> 32) as usize, id >> 16 & 1 == 1, usize::from(id as u16));
-        let pages = match &mut self.pages {
-            Some(pages) if pages.group == group => pages,
-            other => {
-                let table = self.archive.page_table(&self.archive.footer.groups[group])?;
-                self.unannounced.retain(|(listed, _)| *listed >= group);
-                let selected = self.unannounced.pop_front_if(|(listed, _)| *listed == group);
-                other.insert(GroupPages::new(group, table, selected.unwrap_or_default().1))
-            }
-        };
-        let first = chunks.len();
-        pages.push_chunks(&self.archive, series, &self.selection, chunks)?;
+        let (bookmark, first) = (self.bookmark(group, series)?, chunks.len());
+        self.bookmarks[bookmark].push_chunks(&self.archive, series, &self.selection, chunks)?;
         tighten(&mut chunks[first..]);
-        Ok(from_prometheus)
+        Ok(Provenance { from_prometheus, replica: None })
     }
 }
 

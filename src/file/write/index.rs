@@ -38,21 +38,10 @@ pub(super) struct Index {
 }
 
 impl Index {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(spool: Spool) -> Self {
         let (series, latest, from_prometheus, held, pages) = Default::default();
         let (groups, group_metrics, label_names, postings) = Default::default();
-        Self {
-            series,
-            latest,
-            from_prometheus,
-            held,
-            pages,
-            groups,
-            group_metrics,
-            label_names,
-            postings,
-            spool: Sink::spool(),
-        }
+        Self { series, latest, from_prometheus, held, pages, groups, group_metrics, label_names, postings, spool }
     }
 
     pub(super) fn group_is_full(&self) -> bool {

@@ -1,10 +1,10 @@
 //! A byte stream that knows its length and describes each part written to it.
 
 use std::io::{self, Seek, Write};
-
-use tempfile::SpooledTempFile;
+use std::path::Path;
 
 use crate::file::layout::Extent;
+use crate::storage::TempFile;
 use crate::{Error, Result};
 
 pub(super) struct Sink<W> {
@@ -13,11 +13,11 @@ pub(super) struct Sink<W> {
 }
 
 /// Holds parts that belong at the end of the file, in memory while they are small.
-pub(super) type Spool = Sink<SpooledTempFile>;
+pub(super) type Spool = Sink<TempFile>;
 
 impl Spool {
-    pub(super) fn spool() -> Self {
-        Self::new(SpooledTempFile::new(8 << 20))
+    pub(super) fn spool(folder: &Path) -> Self {
+        Self::new(TempFile::new(8 << 20, folder))
     }
 }
 

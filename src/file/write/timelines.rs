@@ -39,7 +39,7 @@ pub(super) struct Timelines {
 }
 
 impl Timelines {
-    pub(super) fn new(level: SimdLevel, budget: usize) -> Self {
+    pub(super) fn new(level: SimdLevel, budget: usize, spool: Spool) -> Self {
         Self {
             level,
             known: HashMap::default(),
@@ -51,7 +51,7 @@ impl Timelines {
             count: 0,
             page: Vec::new(),
             page_first: 0,
-            spool: Sink::spool(),
+            spool,
             records: Vec::new(),
         }
     }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::Write;
+use std::path::Path;
 
 use zerocopy::IntoBytes;
 
@@ -76,23 +77,30 @@ pub struct Writer<W: Write> {
     /// Where windows of time are counted from: the first stripe's first timestamp.
     origin: Option<i64>,
     stale_markers: u64,
+    repeats: u64,
 }
 
 impl<W: Write> Writer<W> {
     /// Starts an archive. Give it an [`OutputFile`](crate::storage::OutputFile) for a file that appears whole.
     pub fn new(out: W, options: WriteOptions) -> Result<Self> {
+        Self::new_in(out, options, &std::env::temp_dir())
+    }
+
+    /// As [`new`](Self::new). Large indexes wait in `temp_dir` until the end.
+    pub fn new_in(out: W, options: WriteOptions, temp_dir: &Path) -> Result<Self> {
         let mut sink = Sink::new(out);
         sink.put(SIGNATURE.as_bytes())?;
         Ok(Self {
             sink,
             options,
             stripe: Stripe::default(),
-            timelines: Timelines::new(options.level, options.memory / 4),
-            index: Index::new(),
+            timelines: Timelines::new(options.level, options.memory / 4, Sink::spool(temp_dir)),
+            index: Index::new(Sink::spool(temp_dir)),
             footer: Footer::default(),
             metadata: BTreeMap::new(),
             origin: None,
             stale_markers: 0,
+            repeats: 0,
         })
     }
 
@@ -127,12 +135,16 @@ impl<W: Write> Writer<W> {
     /// Adds samples that it [`takes`](Self::takes).
     pub(crate) fn write_anywhere(&mut self, labels: LabelsRef<'_>, from_prometheus: bool, run: Run<'_>) -> Result<()> {
         let Some(&last) = run.times.last() else { return Ok(()) };
-        if !bulk::is_sorted(self.options.level, run.times) {
+        let Some(repeats) = bulk::count_repeats(self.options.level, run.times) else {
             return Err(Error::Unordered { series: labels.to_string() });
-        }
+        };
+        self.repeats += repeats;
         check_limits(labels, &run)?;
         let position = match self.index.position(labels) {
-            Some(position) => position,
+            Some(position) => {
+                self.repeats += u64::from(self.index.latest[position] == run.times[0]);
+                position
+            }
             None => {
                 if self.index.group_is_full() {
                     self.flush_stripe()?;
@@ -182,6 +194,11 @@ impl<W: Write> Writer<W> {
         self.footer.summary.kinds |= kinds.0;
         self.footer.summary.samples += run.len() as u64;
         Ok(())
+    }
+
+    /// How many samples so far had the timestamp of the one before them in their series.
+    pub(crate) fn repeats(&self) -> u64 {
+        self.repeats
     }
 
     /// Records the type, unit and help of a metric family.

@@ -1,13 +1,17 @@
 //! Blocks and files: whatever of them the folder lacks becomes one new archive.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::{Appender, difference, ledger};
-use crate::series::{Source, SourceInfo, Span};
-use crate::storage::OutputFile;
-use crate::{Dataset, OpenOptions, Plan, Result, Time, pack};
+use super::ledger::{self, Ledger};
+use super::{Appender, Error, difference};
+use crate::ingest::pack_in;
+use crate::scan::with_context;
+use crate::series::{Source, SourceInfo, Span, covering};
+use crate::storage::{OutputFile, is_within};
+use crate::{Dataset, OpenOptions, Plan, Result, Time, WriteOptions, Writer};
 
 /// What [`Appender::add`] did.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -15,8 +19,10 @@ use crate::{Dataset, OpenOptions, Plan, Result, Time, pack};
 pub struct Added {
     /// The new archive, unless the folder lacked nothing.
     pub archive: Option<PathBuf>,
-    /// The samples in it.
+    /// The samples that the folder gained.
     pub samples: u64,
+    /// Whether the plan selected anything, new or not. Known blocks count as selected.
+    pub found_any: bool,
     /// Prometheus blocks that the folder was known to hold.
     pub known_blocks: usize,
 }
@@ -29,29 +35,33 @@ impl Appender {
     ///
     /// [`Options::merge`]: super::Options::merge
     pub fn add(&mut self, plan: &Plan, mut progress: impl FnMut(u64)) -> Result<Added> {
+        if let Some(inside) =
+            plan.dataset.sources().map(|source| &source.info().path).find(|path| is_within(path, &self.folder.path))
+        {
+            return Err(Error::InputInside { path: inside.clone() }.into());
+        }
         self.seal()?;
-        let mut blocks = self.folder.held_blocks()?;
-        let (mut known, mut fresh, mut fresh_blocks) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut ledger, mut known, mut fresh) = (Ledger::of(&self.folder.path), Vec::new(), Vec::new());
         for source in plan.dataset.sources().cloned() {
-            let key = ledger::key(&*source)?;
-            if key.as_ref().is_some_and(|key| blocks.contains(key)) {
-                known.push(source);
-            } else {
-                fresh.push(source);
-                fresh_blocks.extend(key);
+            match ledger::key(source.info()) {
+                Some(block) if ledger.holds(&block)? => known.push(source),
+                _ => fresh.push(source),
             }
         }
-        let mut added = Added { known_blocks: known.len(), ..Added::default() };
+        let known_blocks = known.iter().map(|source| &source.info().path).collect::<BTreeSet<_>>().len();
+        let mut added = Added { known_blocks, found_any: known_blocks > 0, ..Added::default() };
         if fresh.is_empty() {
             return Ok(added);
         }
-        let wanted = |source: &Arc<dyn Source>| within(&plan.time_range, &range_of(source.info()));
-        let ranges: Vec<_> = fresh.iter().map(wanted).filter(|range| !range.is_empty()).collect();
-        let covered = ranges.iter().cloned().reduce(|all, range| all.start.min(range.start)..all.end.max(range.end));
-        let covered = covered.unwrap_or(Time::MIN..Time::MIN);
-        let meets = |source: &Arc<dyn Source>, range: &Range<Time>| !within(&wanted(source), range).is_empty();
-        let meets_fresh = |source: &Arc<dyn Source>| ranges.iter().any(|range| meets(source, range));
-        let held: Vec<_> = self.folder.sources()?.into_iter().filter(|source| meets(source, &covered)).collect();
+        let wanted = |source: &Arc<dyn Source>| within(&plan.time_range, &source.info().time_range());
+        let ranges: Vec<_> = fresh.iter().map(wanted).collect();
+        let covered = covering(ranges.iter().cloned()).unwrap_or(Time::MIN..Time::MIN);
+        let meets_fresh = |source: &Arc<dyn Source>| ranges.iter().any(|range| meets(source.info(), range));
+        // What the folder has chosen among replicas stands, and that bears on the choice in the time next to it.
+        let context = if plan.dataset.has_replicas() { with_context(&covered) } else { covered.clone() };
+        let mut held = self.folder.sources()?;
+        held.retain(|source| meets(source.info(), &context));
+
         // A block of late samples overlaps its neighbours. Alone, it would seem to disagree with the folder.
         let sources = known.into_iter().filter(meets_fresh).chain(fresh.iter().cloned()).collect();
         let options =
@@ -70,30 +80,36 @@ impl Appender {
         let path = self.folder.path_of(self.folder.next_name(false)?);
         let (out, write) = (OutputFile::create(&path, false)?, self.options.write);
         let out = if held.is_empty() {
-            pack(&incoming, out, write, |samples| {
+            pack_in(&incoming, out, write, &self.options.temp_dir, |samples| {
                 added.samples += samples;
                 progress(samples);
             })?
         } else {
             incoming.time_range = covered;
-            let (out, samples) = difference::write(&incoming, held, &options, out, write, progress)?;
-            added.samples = samples;
-            out
+            let writer = |unit| Writer::new_in(out, WriteOptions { unit, ..write }, &self.options.temp_dir);
+            let difference = difference::write(&incoming, held, &options, writer, progress)?;
+            (added.samples, added.found_any) = (difference.gained, added.found_any || difference.found_any);
+            difference.archive
         };
         if added.samples > 0 {
             out.commit()?;
-            (self.reach, added.archive) = (reach, Some(path));
+            (self.reach, added.archive, added.found_any) = (reach, Some(path), true);
         }
         if plan.is_whole() {
-            blocks.extend(fresh_blocks);
-            self.folder.record_blocks(blocks)?;
+            let archives = self.folder.sources()?;
+            for (block, range) in fresh.iter().filter_map(|it| Some((ledger::key(it.info())?, it.info().time_range())))
+            {
+                let infos = archives.iter().map(|archive| archive.info());
+                ledger.add(block, infos.filter(|info| meets(info, &range)).map(|info| &*info.path))?;
+            }
+            ledger.save()?;
         }
         Ok(added)
     }
 }
 
-fn range_of(info: &SourceInfo) -> Range<Time> {
-    Time::new(info.span.min, info.unit)..Time::nanos(Time::new(info.span.max, info.unit).as_nanos() + 1)
+fn meets(info: &SourceInfo, range: &Range<Time>) -> bool {
+    !within(&info.time_range(), range).is_empty()
 }
 
 fn within(a: &Range<Time>, b: &Range<Time>) -> Range<Time> {

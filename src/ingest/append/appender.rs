@@ -36,11 +36,15 @@ struct OpenLog {
 
 impl Appender {
     /// Makes the folder if need be, locks it, and seals any log that an earlier writer left.
+    ///
+    /// Archives that were put there by hand count as parts of it from now on. One that disagrees with the rest is an
+    /// error, unless [`Options::merge`] is set.
     pub fn open(folder: impl AsRef<Path>, options: Options) -> Result<Self> {
         let folder = Folder::lock(folder.as_ref())?;
         folder.recover(&options)?;
-        let reach = folder
-            .sources()?
+        let sources = folder.sources()?;
+        folder.adopt(&sources, &options)?;
+        let reach = sources
             .iter()
             .map(|source| source.info())
             .try_fold(Reach::NONE, |reach, info| reach.with(info.unit, info.span, info.path.display()))?;
@@ -90,8 +94,13 @@ impl Appender {
     }
 
     /// Records the type, unit and help of a metric family with the next commit.
-    pub fn describe(&mut self, family: &str, metadata: &MetricMetadata) {
-        self.encoder.describe(family, metadata);
+    pub fn describe(&mut self, family: &str, metadata: &MetricMetadata) -> Result<()> {
+        self.encoder.describe(family, metadata)
+    }
+
+    /// Ends the writing. If this appender made the folder and nothing was stored, it removes the folder again.
+    pub fn abandon(self) {
+        self.folder.remove_if_unused();
     }
 
     /// Returns once the samples so far would survive a crash. Readers see all of a commit or none of it.

@@ -4,9 +4,11 @@
 //! and equal samples read as one.
 
 use super::Appender;
+use super::ledger::Ledger;
 use crate::file::log::FileName;
+use crate::ingest::pack_in;
 use crate::storage::OutputFile;
-use crate::{Dataset, Error, OpenOptions, Plan, Result, pack};
+use crate::{Dataset, Error, Plan, Result};
 
 /// Bounds the files that are open at once.
 const MAX_PARTS: usize = 512;
@@ -17,7 +19,7 @@ impl Appender {
     /// `progress` gets each further count of samples written.
     pub fn compact(&mut self, mut progress: impl FnMut(u64)) -> Result<usize> {
         self.seal()?;
-        let (blocks, before) = (self.folder.held_blocks()?, self.folder.names()?);
+        let (mut ledger, before) = (Ledger::of(&self.folder.path), self.folder.names()?);
         loop {
             let names = self.folder.names()?;
             let size = |&name| {
@@ -25,27 +27,46 @@ impl Appender {
                 path.metadata().map(|file| file.len()).map_err(Error::io(&path))
             };
             let groups = groups(&names.iter().map(size).collect::<Result<Vec<_>>>()?, self.options.compact_bytes);
-            if groups.is_empty() {
-                return Ok(before.iter().filter(|name| names.binary_search(name).is_err()).count());
-            }
+            let mut has_merged = false;
             for group in groups {
-                self.merge(&names[group], &mut progress)?;
-                self.folder.record_blocks(blocks.clone())?;
+                has_merged |= self.merge(&names[group], &mut ledger, &mut progress)?;
+            }
+            if !has_merged {
+                return Ok(before.iter().filter(|name| names.binary_search(name).is_err()).count());
             }
         }
     }
 
-    fn merge(&self, parts: &[FileName], progress: impl FnMut(u64)) -> Result<()> {
-        let options = OpenOptions { tally: self.options.tally.clone(), ..OpenOptions::default() };
-        let plan = Plan::new(Dataset::open_with(parts.iter().map(|&part| self.folder.path_of(part)), &options)?);
+    /// Merges `parts` into one archive, or into several if they are past its limits. Returns whether it merged any.
+    fn merge(&self, parts: &[FileName], ledger: &mut Ledger, progress: &mut dyn FnMut(u64)) -> Result<bool> {
+        if parts.len() < 2 {
+            return Ok(false);
+        }
+        let paths: Vec<_> = parts.iter().map(|&part| self.folder.path_of(part)).collect();
+        let plan = Plan::new(Dataset::open(&paths)?);
         let merged = FileName::new(parts[0].number, false);
         let path = self.folder.path_of(merged);
-        pack(&plan, OutputFile::create(&path, false)?, self.options.write, progress)?.commit()?;
+        match pack_in(
+            &plan,
+            OutputFile::create(&path, false)?,
+            self.options.write,
+            &self.options.temp_dir,
+            &mut *progress,
+        ) {
+            Err(Error::Limit { .. }) => {
+                let (earlier, later) = parts.split_at(parts.len() / 2);
+                return Ok(self.merge(earlier, ledger, progress)? | self.merge(later, ledger, progress)?);
+            }
+            packed => packed?.commit()?,
+        }
+        self.options.tally.add_all(plan.dataset.tally());
         drop(plan);
         if let Err(error) = Dataset::open([&path]).and_then(|archive| archive.verify(|_| ())) {
             return self.folder.remove(merged).and(Err(error));
         }
-        parts.iter().try_for_each(|&part| self.folder.remove(part))
+        ledger.replace(&paths, &path)?;
+        ledger.save()?;
+        parts.iter().try_for_each(|&part| self.folder.remove(part)).map(|()| true)
     }
 }
 

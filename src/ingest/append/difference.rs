@@ -12,7 +12,7 @@ use twox_hash::XxHash3_128;
 
 use crate::scan::{Needs, Task};
 use crate::series::{Samples, SeriesList, Source, Value};
-use crate::{Dataset, Labels, OpenOptions, Plan, Result, WriteOptions, Writer};
+use crate::{Dataset, Labels, OpenOptions, Plan, Result, TimeUnit, Writer};
 
 /// Consecutive samples of one series.
 struct Piece {
@@ -21,28 +21,36 @@ struct Piece {
     samples: Samples,
 }
 
-/// Writes an archive of every timestamp of a series at which `incoming` changes what `held` reads as.
-/// Returns it with the count of its samples.
+/// What a folder lacked.
+pub(super) struct Difference<W> {
+    pub(super) archive: W,
+    /// How many more samples the folder reads as with it, or how many it changes.
+    pub(super) gained: u64,
+    /// Whether there was any series to compare.
+    pub(super) found_any: bool,
+}
+
+/// Writes an archive that makes `held` read as it would beside `incoming`. `start` makes the writer for a unit.
 pub(super) fn write<W: Write>(
     incoming: &Plan,
     held: Vec<Arc<dyn Source>>,
     options: &OpenOptions,
-    out: W,
-    write: WriteOptions,
+    start: impl FnOnce(TimeUnit) -> Result<Writer<W>>,
     mut progress: impl FnMut(u64),
-) -> Result<(W, u64)> {
+) -> Result<Difference<W>> {
     let mut before = narrowed(incoming)?;
     let mut after = before.clone();
     after.dataset = Dataset::from_sources(held.iter().chain(incoming.dataset.sources()).cloned().collect(), options)?;
     before.dataset = Dataset::from_sources(held, &OpenOptions { merge: true, ..OpenOptions::default() })?;
     let unit = after.dataset.unit();
-    let mut held = Held { pieces: pieces(&before, before.dataset.unit().nanos() / unit.nanos()), piece: None, row: 0 };
+    let mut held =
+        Held { pieces: pieces(&before, before.dataset.unit().nanos() / unit.nanos()), piece: None, row: 0, gained: 0 };
 
-    let (mut writer, mut written) = (Writer::new(out, WriteOptions { unit, ..write })?, 0);
+    let (mut writer, mut found_any) = (start(unit)?, false);
     for piece in pieces(&after, 1) {
         let piece = piece?;
+        found_any = true;
         for rows in held.lacks(&piece)? {
-            written += rows.len() as u64;
             for run in piece.samples.runs(rows) {
                 writer.write_from(piece.labels.as_ref(), piece.from_prometheus, run)?;
             }
@@ -50,7 +58,7 @@ pub(super) fn write<W: Write>(
         progress(piece.samples.len() as u64);
     }
     incoming.dataset.metadata()?.into_iter().for_each(|(family, metadata)| writer.describe(family, metadata));
-    Ok((writer.finish()?, written))
+    Ok(Difference { archive: writer.finish()?, gained: held.gained, found_any })
 }
 
 /// The same plan, kept to the series that it finds now even if it is given more sources.
@@ -103,29 +111,43 @@ struct Held<I> {
     pieces: I,
     piece: Option<Piece>,
     row: usize,
+    /// The samples that it has been found to lack.
+    gained: u64,
 }
 
 impl<I: Iterator<Item = Result<Piece>>> Held<I> {
-    /// The rows of `piece` at whose timestamps the folder has anything else.
+    /// The rows of `piece` to store.
+    ///
+    /// New values after a timestamp's old ones are stored alone. For another copy of a value, or one that comes
+    /// earlier, the timestamp is stored whole: a sample reads as often as the one archive with most of it has it.
     fn lacks(&mut self, piece: &Piece) -> Result<Vec<Range<usize>>> {
         let (mut lacking, mut end) = (Vec::<Range<usize>>::new(), 0);
         let mut is_same_series = self.piece.as_ref().is_some_and(|held| held.labels == piece.labels);
         for moment in piece.samples.times.chunk_by(|a, b| a == b) {
-            let rows = end..end + moment.len();
+            let mut rows = end..end + moment.len();
             end = rows.end;
             if self.piece.as_ref().is_none_or(|held| self.row == held.samples.len()) {
                 (self.piece, self.row) = (self.pieces.next().transpose()?, 0);
                 is_same_series = self.piece.as_ref().is_some_and(|held| held.labels == piece.labels);
             }
+            let mut gained = rows.len();
             // More sources never take a timestamp away, so the folder's next one is this one or a later one.
             if let Some(held) = self.piece.as_ref().filter(|_| is_same_series).map(|held| &held.samples) {
-                let first = self.row;
-                self.row += held.times[first..].iter().take_while(|&&time| time == moment[0]).count();
+                let old =
+                    self.row..self.row + held.times[self.row..].iter().take_while(|&&time| time == moment[0]).count();
+                self.row = old.end;
                 let is_same = |(ours, theirs)| is_same(held, ours, &piece.samples, theirs);
-                if self.row - first == rows.len() && (first..).zip(rows.clone()).all(is_same) {
+                let is_extended = old.len() <= rows.len() && old.clone().zip(rows.clone()).all(is_same);
+                if is_extended && old.len() == rows.len() {
                     continue;
                 }
+                gained = rows.len().saturating_sub(old.len()).max(1);
+                let (kept, new) = (rows.start..rows.start + old.len(), rows.start + old.len()..rows.end);
+                if is_extended && !old.is_empty() && are_disjoint(&piece.samples, kept, new.clone()) {
+                    rows = new;
+                }
             }
+            self.gained += gained as u64;
             match lacking.last_mut() {
                 Some(last) if last.end == rows.start => last.end = rows.end,
                 _ => lacking.push(rows),
@@ -133,6 +155,14 @@ impl<I: Iterator<Item = Result<Piece>>> Held<I> {
         }
         Ok(lacking)
     }
+}
+
+/// Whether no value is among both these rows and those.
+fn are_disjoint(samples: &Samples, these: Range<usize>, mut those: Range<usize>) -> bool {
+    let value = |row: usize| (samples.extras.kind(row), samples.words[row]);
+    let mut sorted: Vec<_> = these.map(value).collect();
+    sorted.sort_by(|&a, &b| samples.extras.cmp_values(a, b));
+    those.all(|row| sorted.binary_search_by(|&known| samples.extras.cmp_values(known, value(row))).is_err())
 }
 
 fn is_same(a: &Samples, a_row: usize, b: &Samples, b_row: usize) -> bool {

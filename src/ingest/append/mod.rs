@@ -37,13 +37,15 @@ use crate::{TimeUnit, WriteOptions};
 pub struct Options {
     /// How to write archives. The unit follows the samples instead.
     pub write: WriteOptions,
+    /// Where large indexes wait while an archive is written. The system's folder for temporary files by default.
+    pub temp_dir: PathBuf,
     /// A commit seals the log once it has this many bytes. A float sample takes about 12.
     pub seal_bytes: u64,
     /// A commit seals the log once it is this old.
     pub seal_age: Duration,
     /// Compaction makes archives of up to about this size.
     pub compact_bytes: u64,
-    /// Lets [`Appender::add`] join series even where they overlap in time and disagree.
+    /// Lets [`Appender::add`], and archives put in the folder by hand, join series even where they overlap in time and disagree.
     pub merge: bool,
     /// Counts the repeats that sealing and compaction collapse.
     pub tally: Tally,
@@ -53,6 +55,7 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             write: WriteOptions::default(),
+            temp_dir: std::env::temp_dir(),
             seal_bytes: 64 << 20,
             seal_age: Duration::from_secs(2 * 3600),
             compact_bytes: 256 << 20,
@@ -73,6 +76,10 @@ pub enum Error {
     NotAFolder { path: PathBuf },
     #[error("{path}: this folder holds Prometheus data; name the folder of archives first, then the inputs")]
     OfPrometheus { path: PathBuf },
+    #[error(
+        "{path}: this is inside the folder of archives, so nothing would be added, and deleting it would lose it; move it out first"
+    )]
+    InputInside { path: PathBuf },
     #[error("{what}: with these times the folder would not fit in 64 bits of {unit}; check their unit")]
     OutOfReach { what: String, unit: TimeUnit },
     #[error("{series}: {source}")]

@@ -10,7 +10,7 @@ use arrow_schema::DataType;
 
 use super::{Batch, Error, SeriesId, TextColumn};
 use crate::scan::{Column, histogram_rows};
-use crate::series::{Histogram, Kind, Run, Value, label_text};
+use crate::series::{Histogram, Kind, METRIC_NAME, Run, Value, label_text};
 use crate::{Labels, Result, Time, TimeUnit};
 
 /// Never valid in UTF-8, so it can end a field of a key.
@@ -79,6 +79,7 @@ struct Columns<'a> {
     histograms: Vec<Option<Histogram>>,
     /// Whether any row is more than a float.
     has_extras: bool,
+    has_series: bool,
 }
 
 impl<'a> Columns<'a> {
@@ -87,7 +88,11 @@ impl<'a> Columns<'a> {
         let text = || TextColumn::new(array).ok_or_else(|| wrong("text"));
         let times = || Times::new(array).ok_or_else(|| wrong("timestamps"));
         let column = Column::named(name);
-        if column != Column::Timestamp && array.logical_null_count() == array.len() {
+        self.has_series |= column == Column::Series;
+        // An empty `value` or label still says something about the other columns.
+        let is_usable = matches!(column, Column::Label(_)) && TextColumn::new(array).is_some()
+            || column == Column::Value && *array.data_type() == DataType::Float64;
+        if column != Column::Timestamp && !is_usable && array.logical_null_count() == array.len() {
             return Ok(());
         }
         self.has_extras |= matches!(column, Column::Exact(_) | Column::StartTimestamp);
@@ -113,13 +118,16 @@ impl<'a> Columns<'a> {
     }
 
     /// The exact value if there is one, else the float.
-    fn value(&self, row: usize) -> Option<Value<'_>> {
-        let int = self.ints.filter(|ints| ints.is_valid(row)).map(|ints| Value::Int(ints.value(row)));
-        int.or_else(|| self.uints.filter(|uints| uints.is_valid(row)).map(|uints| Value::Uint(uints.value(row))))
-            .or_else(|| self.bools.filter(|bools| bools.is_valid(row)).map(|bools| Value::Bool(bools.value(row))))
-            .or_else(|| self.texts.as_ref()?.get(row).map(Value::Text))
-            .or_else(|| self.histograms.get(row)?.as_ref().map(Value::Histogram))
-            .or_else(|| self.floats.filter(|floats| floats.is_valid(row)).map(|floats| Value::Float(floats.value(row))))
+    fn value(&self, row: usize) -> Result<Option<Value<'_>>> {
+        let exact = [
+            self.ints.filter(|ints| ints.is_valid(row)).map(|ints| Value::Int(ints.value(row))),
+            self.uints.filter(|uints| uints.is_valid(row)).map(|uints| Value::Uint(uints.value(row))),
+            self.bools.filter(|bools| bools.is_valid(row)).map(|bools| Value::Bool(bools.value(row))),
+            self.texts.as_ref().and_then(|texts| texts.get(row)).map(Value::Text),
+            self.histograms.get(row).and_then(Option::as_ref).map(Value::Histogram),
+        ];
+        let float = self.floats.map(|floats| floats.is_valid(row).then(|| floats.value(row)));
+        Batch::value_of_row(float, exact.into_iter().flatten())
     }
 
     fn series(&self, row: usize, key: &mut Vec<u8>, batch: &mut Batch) -> Result<SeriesId> {
@@ -135,9 +143,15 @@ impl<'a> Columns<'a> {
             key.push(SEPARATOR);
         }
         batch.series(key, || {
-            cells().next().ok_or(Error::Null("series"))?;
             let series = cells().find(|(name, _)| name.is_none()).map(|(_, text)| text);
-            Batch::labels_of_row(series, cells().filter_map(|(name, text)| Some((name?, text))))
+            if series.is_none() && (self.has_series || cells().next().is_none()) {
+                return Err(Error::Null("series").into());
+            }
+            let labels = self
+                .identity
+                .iter()
+                .filter_map(|(name, column)| Some((name.as_deref()?, column.get(row).unwrap_or_default())));
+            Batch::labels_of_row(series, labels)
         })
     }
 }
@@ -164,9 +178,11 @@ impl Batch {
             if let Some((floats, (counts, unit))) = &plain {
                 let series = columns.series(start, &mut key, self)?;
                 self.extend(series, *unit, Run::of_floats(&counts.values()[start..end], &floats[start..end]))?;
-            } else if (start..end).any(|row| columns.value(row).is_some()) {
-                let series = columns.series(start, &mut key, self)?;
-                for (row, value) in (start..end).filter_map(|row| Some((row, columns.value(row)?))) {
+            } else {
+                let mut series = None;
+                for row in start..end {
+                    let Some(value) = columns.value(row)? else { continue };
+                    let series = *series.insert(series.map_or_else(|| columns.series(start, &mut key, self), Ok)?);
                     let time = times.get(row).ok_or(Error::Null("timestamp"))?;
                     match columns.starts.as_ref().and_then(|starts| starts.get(row)) {
                         Some(since) => self.push_with_start(series, time, value, since)?,
@@ -179,14 +195,53 @@ impl Batch {
         Ok(())
     }
 
-    /// The labels of a scan's row, from its `series` and its label columns, which may repeat what that says.
+    /// The value of a scan's row. `float` is its `value` cell, if there is that column, and `exact` its other values.
+    ///
+    /// A scan says some things twice. If only one has been edited, there is no telling which, so that is an error.
+    #[inline]
+    pub fn value_of_row<'a>(
+        float: Option<Option<f64>>,
+        mut exact: impl Iterator<Item = Value<'a>>,
+    ) -> Result<Option<Value<'a>>> {
+        let Some(value) = exact.next() else { return Ok(float.flatten().map(Value::Float)) };
+        let name = |value: Value<'_>| Column::Exact(value.kind()).name();
+        if let Some(other) = exact.next() {
+            return Err(Error::ValuesDiffer { first: name(value), second: name(other) }.into());
+        }
+        // Beside a text or a histogram `value` is null, which pandas turns into NaN.
+        let agrees = |float: Option<f64>| float.filter(|float| !float.is_nan()) == value.to_f64();
+        match float.is_none_or(agrees) {
+            true => Ok(Some(value)),
+            false => Err(Error::ValuesDiffer { first: Column::Value.name(), second: name(value) }.into()),
+        }
+    }
+
+    /// The labels of a scan's row, from its `series` and all its label columns, with "" for an empty cell.
+    ///
+    /// A label column may repeat what `series` says, or add to it. With `__name__` among them, the columns name the
+    /// series by themselves, so they must say just the same: else one that was dropped would live on in `series`.
     pub fn labels_of_row<'a>(
         series: Option<&str>,
-        labels: impl Iterator<Item = (&'a [u8], &'a str)>,
+        labels: impl Iterator<Item = (&'a [u8], &'a str)> + Clone,
     ) -> Result<Labels> {
-        let own: Labels = series.unwrap_or("{}").parse()?;
-        let is_news = |(name, text): &(&[u8], &str)| !text.is_empty() && label_text(&own.as_ref().get(name)) != *text;
-        let more: Vec<_> = labels.filter(is_news).map(|(name, text)| (name.into(), text.as_bytes().into())).collect();
+        let Some(series) = series else { return Labels::new(labels) };
+        let own: Labels = series.parse()?;
+        let differs = |label: &[u8]| Err(Error::LabelsDiffer { label: Column::Label(label.into()).name() }.into());
+        let (is_whole, mut more, mut repeated) =
+            (labels.clone().any(|(name, _)| name == METRIC_NAME.as_bytes()), Vec::new(), 0);
+        for (name, text) in labels.clone() {
+            match &*own.as_ref().get(name) {
+                value if label_text(value) == text => repeated += usize::from(!text.is_empty()),
+                b"" if !is_whole => more.push((name.into(), text.as_bytes().into())),
+                _ => return differs(name),
+            }
+        }
+        if is_whole && repeated < own.as_ref().iter().count() {
+            let has_column = |name: &[u8]| labels.clone().any(|(column, _)| *column == *label_text(name).as_bytes());
+            if let Some((name, _)) = own.as_ref().iter().find(|(name, _)| !has_column(name)) {
+                return differs(&name);
+            }
+        }
         if more.is_empty() { Ok(own) } else { Labels::new(own.as_ref().iter().chain(more)) }
     }
 }

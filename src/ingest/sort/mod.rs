@@ -38,4 +38,11 @@ pub enum Error {
     ColumnType { name: String, found: DataType, expected: &'static str },
     #[error("a row has a value but no `{0}`")]
     Null(&'static str),
+    #[error("`{first}` and `{second}` say different things; drop the column that is out of date, or change both")]
+    ValuesDiffer { first: String, second: String },
+    #[error(
+        "`series` and the label columns differ in `{label}`; drop `series` to go by the label columns, or drop those \
+         and `__name__` to go by `series`"
+    )]
+    LabelsDiffer { label: String },
 }

@@ -13,12 +13,18 @@ use crate::{Error, Result};
 pub struct Sorted {
     pub(super) source: Arc<dyn Source>,
     pub(super) bytes: Arc<Region>,
+    pub(super) repeats: u64,
 }
 
 impl Sorted {
     /// It as a source, to filter or to combine with others in a [`Dataset`](crate::Dataset).
     pub fn source(&self) -> Arc<dyn Source> {
         self.source.clone()
+    }
+
+    /// How many samples have the timestamp of the one before them in their series.
+    pub fn repeats(&self) -> u64 {
+        self.repeats
     }
 
     /// Copies the archive, which is much faster than packing its source.

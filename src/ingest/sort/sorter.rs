@@ -205,11 +205,12 @@ impl Sorter {
                 writer
             };
         std::mem::take(&mut self.metadata).into_iter().for_each(|(family, about)| writer.describe(family, about));
+        let repeats = writer.repeats();
         let mut region = writer.finish()?;
         region.name = origin.into();
         (self.buffer, self.order) = (Buffer::new(self.options.unit), Order::BySeries);
         let bytes = Arc::new(region);
-        Ok(Sorted { source: Arc::new(Archive::open(bytes.clone(), self.caches.clone())?), bytes })
+        Ok(Sorted { source: Arc::new(Archive::open(bytes.clone(), self.caches.clone())?), bytes, repeats })
     }
 
     fn series(&mut self, labels: LabelsRef<'_>) -> Result<SeriesId> {
@@ -228,7 +229,7 @@ impl Sorter {
 
     fn start_run(&self, codec: Codec) -> Result<Writer<Region>> {
         let options = WriteOptions { codec, unit: self.buffer.unit, memory: self.options.memory / 2, ..self.options };
-        Writer::new(self.spool.start_region()?, options)
+        Writer::new_in(self.spool.start_region()?, options, &self.spool.folder)
     }
 
     /// Whether sorted series can be added to the open run.

@@ -7,23 +7,22 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bytes::Bytes;
-use tempfile::SpooledTempFile;
 
-use crate::storage::Blob;
+use crate::storage::{Blob, TempFile};
 use crate::{Error, Result};
 
 #[derive(Clone)]
 pub(super) struct Spool {
-    file: Arc<Mutex<SpooledTempFile>>,
-    folder: Arc<Path>,
+    file: Arc<Mutex<TempFile>>,
+    pub(super) folder: Arc<Path>,
 }
 
 impl Spool {
     pub(super) fn new(memory: usize, folder: &Path) -> Self {
-        Self { file: Arc::new(Mutex::new(SpooledTempFile::new_in(memory, folder))), folder: folder.into() }
+        Self { file: Arc::new(Mutex::new(TempFile::new(memory, folder))), folder: folder.into() }
     }
 
-    fn lock(&self) -> MutexGuard<'_, SpooledTempFile> {
+    fn lock(&self) -> MutexGuard<'_, TempFile> {
         self.file.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -44,9 +43,7 @@ pub(super) struct Region {
 impl Write for Region {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let mut file = self.spool.lock();
-        let written = file.seek(SeekFrom::Start(self.range.end)).and_then(|_| file.write(bytes)).map_err(|error| {
-            io::Error::new(error.kind(), format!("a temporary file in {}: {error}", self.spool.folder.display()))
-        })?;
+        let written = file.seek(SeekFrom::Start(self.range.end)).and_then(|_| file.write(bytes))?;
         self.range.end += written as u64;
         Ok(written)
     }

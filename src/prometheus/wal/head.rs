@@ -5,9 +5,13 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::replay::Replay;
+use super::saved::Saved;
+use crate::prometheus::EncodedChunk;
 use crate::prometheus::chunk::Loose;
 use crate::prometheus::tombstones::push_surviving;
-use crate::series::{Chunk, Found, Kinds, MetricMetadata, Selection, SeriesCursor, Source, SourceInfo, Tally};
+use crate::series::{
+    Chunk, Found, Kinds, MetricMetadata, Provenance, Selection, SeriesCursor, Source, SourceInfo, Tally,
+};
 use crate::{Labels, Result};
 
 const SERIES_AT_A_TIME: usize = 512;
@@ -21,17 +25,40 @@ pub(super) struct Head {
 }
 
 impl Head {
-    pub(super) fn new(replay: Replay, log: &Path, origin: &Path, log_bytes: u64, tally: &Tally) -> Result<Self> {
+    pub(super) fn new(
+        replay: Replay,
+        mut saved: Saved<'_>,
+        log: &Path,
+        origin: &Path,
+        log_bytes: u64,
+        tally: &Tally,
+    ) -> Result<Self> {
         let (replayed, metadata) = replay.finish(tally);
-        let mut info = SourceInfo { path: log.to_owned(), origin: origin.to_owned(), ..SourceInfo::default() };
+        let mut info = SourceInfo {
+            path: log.to_owned(),
+            origin: origin.to_owned(),
+            is_of_prometheus: true,
+            ..SourceInfo::default()
+        };
         let (path, mut kinds, mut all) = (Arc::<Path>::from(log), Kinds::default(), Vec::new());
         for (labels, series) in replayed {
             let mut chunks = Vec::with_capacity(series.chunks.len());
-            for chunk in series.chunks {
-                let data = chunk.data.into_boxed_slice().into();
-                let loose = Loose { encoding: chunk.encoding, data, path: path.clone(), offset: 0 };
+            let logged = series.chunks.into_iter().map(|EncodedChunk { encoding, span, data }| {
+                Ok((
+                    Loose { encoding, data: data.into_boxed_slice().into(), path: path.clone(), offset: 0 },
+                    span,
+                    span,
+                ))
+            });
+            let unlogged = series
+                .unlogged
+                .into_iter()
+                .map(|chunk| saved.read(chunk).map(|(loose, span)| (loose, span, chunk.span)));
+            for found in logged.chain(unlogged) {
+                let (loose, span, wanted) = found?;
                 kinds = kinds | loose.kinds();
-                let chunk = loose.into_chunk(chunk.span)?;
+                let mut chunk = loose.into_chunk(span)?;
+                chunk.clip(wanted);
                 (info.span, info.samples) = (info.span.union(chunk.span), info.samples + u64::from(chunk.samples));
                 push_surviving(chunk, &series.deleted, &mut chunks);
             }
@@ -93,9 +120,9 @@ impl SeriesCursor for HeadCursor {
         Ok(())
     }
 
-    fn chunks(&mut self, id: u64, chunks: &mut Vec<Chunk>) -> Result<bool> {
+    fn chunks(&mut self, id: u64, chunks: &mut Vec<Chunk>) -> Result<Provenance> {
         let (_, all) = &self.head.series[id as usize];
         chunks.extend(all.iter().filter(|chunk| chunk.span.overlaps(self.selection.span)).cloned());
-        Ok(true)
+        Ok(Provenance::PROMETHEUS)
     }
 }

@@ -1,11 +1,12 @@
 //! The write-ahead logs: the newest checkpoint, the segments of `wal/` after it, then those of `wbl/`.
 //!
-//! They hold every sample that is not in a block yet, so `chunks_head/` is never needed.
+//! They hold every sample that is not in a block yet, but for any that only [`saved`] chunks still have.
 
 mod frames;
 mod head;
 mod records;
 mod replay;
+mod saved;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -13,6 +14,7 @@ use std::sync::Arc;
 use self::frames::Records;
 use self::head::Head;
 use self::replay::Replay;
+use self::saved::Saved;
 use super::{Context, Error};
 use crate::Result;
 use crate::series::{Omission, Source};
@@ -42,22 +44,29 @@ pub(super) fn open(
     context: Context<'_>,
     directory: &Path,
     late_log: Option<&Path>,
+    saved_chunks: Option<&Path>,
     floor: i64,
 ) -> Result<Arc<dyn Source>> {
     let list = |folder: &Path| Ok::<_, crate::Error>(context.storage.list(folder)?.unwrap_or_default());
+    // These come first, so that on a running server the logs are the newer of the two.
+    let (saved, chunks) = Saved::list(context, saved_chunks)?;
     let log = directory.join(FOLDER);
     let entries = list(&log)?;
-    let mut reader = Reader { context, records: Records::default(), replay: Replay::new(floor), bytes: 0 };
+    let mut reader = Reader { context, records: Records::default(), replay: Replay::new(floor, chunks), bytes: 0 };
     let checkpoint = numbered(&entries, CHECKPOINT).pop();
     if let Some((_, folder)) = &checkpoint {
         reader.read(folder, &list(folder)?, Some(0), false)?;
+        // An agent, unlike a server, saves no chunks.
+        if saved_chunks.is_none() {
+            reader.replay.drop_placeholders(context.tally);
+        }
     }
     reader.read(&log, &entries, checkpoint.map(|(last, _)| last.saturating_add(1)), true)?;
     if let Some(folder) = late_log {
         reader.replay.is_late = true;
         reader.read(folder, &list(folder)?, None, true)?;
     }
-    Ok(Arc::new(Head::new(reader.replay, &log, directory, reader.bytes, context.tally)?))
+    Ok(Arc::new(Head::new(reader.replay, saved, &log, directory, reader.bytes, context.tally)?))
 }
 
 struct Reader<'a> {

@@ -3,7 +3,7 @@
 use crate::bits::Cursor;
 use crate::codec::histogram::{Spans, bucket_indexes};
 use crate::series::{Bucket, Histogram, MetricMetadata, MetricType, Span};
-use crate::{Damage, Labels};
+use crate::{Damage, Fault, Labels};
 
 /// The most labels in a series, or buckets in a histogram.
 const MAX_LIST: usize = 1 << 20;
@@ -27,10 +27,11 @@ pub(super) struct Stamp {
 pub(super) trait Visitor {
     fn entry(&mut self, reference: u64, entry: Entry);
     fn float(&mut self, stamp: Stamp, value: f64);
+    fn exemplar(&mut self);
     fn histogram(&mut self, stamp: Stamp, histogram: &Histogram);
 }
 
-/// Passes over exemplars, chunk markers and unknown types, as Prometheus does the last.
+/// An unknown type is an error, though Prometheus passes over it: a later version may keep samples there.
 pub(super) fn visit(record: &[u8], visitor: &mut impl Visitor) -> Result<(), Damage> {
     let Some((&kind, rest)) = record.split_first() else { return Ok(()) };
     let cursor = &mut Cursor::new(rest);
@@ -51,7 +52,10 @@ pub(super) fn visit(record: &[u8], visitor: &mut impl Visitor) -> Result<(), Dam
         7..=10 | 12 | 13 => samples(cursor, kind >= 12, |cursor, stamp| {
             histogram(cursor, matches!(kind, 8 | 10 | 13)).map(|histogram| visitor.histogram(stamp, &histogram))
         }),
-        _ => Ok(()),
+        4 => samples(cursor, false, |cursor, _| float(cursor).and_then(|_| pairs(cursor)).map(|_| visitor.exemplar())),
+        // These only point to saved chunks.
+        5 => Ok(()),
+        _ => Err(Fault::Unknown { what: "log record type", id: kind.into() }.at(0)),
     }
 }
 

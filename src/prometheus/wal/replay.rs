@@ -5,12 +5,16 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 
 use super::records::{Entry, Stamp, Visitor};
+use super::saved::SavedChunk;
 use crate::Labels;
 use crate::prometheus::{ChunkEncoder, EncodedChunk};
 use crate::series::{Histogram, MetricMetadata, MetricType, Omission, STALE_BITS, Samples, Span, Tally, Value};
 
 const ORPHANED: Omission = Omission("logged samples of unknown series left out");
+const NAMELESS: Omission = Omission("chunks in chunks_head/ left out because no log names their series");
 const OLD: Omission = Omission("logged samples left out because blocks cover their time");
+const EXEMPLARS: Omission = Omission("exemplars left out");
+const PLACEHOLDERS: Omission = Omission("placeholders in the checkpoint of a Prometheus agent left out");
 const UNORDERED: Omission = Omission("logged samples left out because they were out of order");
 
 /// One series of the head.
@@ -20,6 +24,10 @@ pub(super) struct Series {
     /// If the latest sample was a histogram, whether its counts were floats.
     histogram_type: Option<bool>,
     pub(super) chunks: Vec<EncodedChunk>,
+    /// Saved chunks of in-order samples that the log has not come to the end of yet, latest first.
+    awaited: Vec<SavedChunk>,
+    /// Saved chunks that the logs lack. Until the end it also has all those of late samples.
+    pub(super) unlogged: Vec<SavedChunk>,
     /// Samples that came out of order.
     late: Option<Box<Samples>>,
     pub(super) deleted: Vec<Span>,
@@ -29,12 +37,14 @@ pub(super) struct Series {
 
 impl Series {
     fn new() -> Self {
-        let (latest, histogram_type, chunks, late, deleted, metadata) = Default::default();
+        let (latest, histogram_type, chunks, awaited, unlogged, late, deleted, metadata) = Default::default();
         Self {
             encoder: ChunkEncoder::frugal(),
             latest,
             histogram_type,
             chunks,
+            awaited,
+            unlogged,
             late,
             deleted,
             metadata,
@@ -42,13 +52,36 @@ impl Series {
         }
     }
 
+    /// Takes the chunks saved for one of its references.
+    fn expect(&mut self, saved: Vec<SavedChunk>) {
+        for chunk in saved {
+            if chunk.is_late { &mut self.unlogged } else { &mut self.awaited }.push(chunk);
+        }
+        self.awaited.sort_by_key(|chunk| std::cmp::Reverse(chunk.span.max));
+    }
+
+    /// Notes that the log's next sample is at `time`. A log is cut at its end, so it lacks part of a chunk only if it
+    /// skips that chunk's last sample.
+    #[inline]
+    fn reach(&mut self, time: Option<i64>) {
+        while let Some(mut chunk) = self.awaited.pop_if(|chunk| time.is_none_or(|time| chunk.span.max <= time)) {
+            chunk.span.min = self.latest.map_or(chunk.span.min, |latest| chunk.span.min.max(latest.saturating_add(1)));
+            self.unlogged.extend((Some(chunk.span.max) != time && !chunk.span.is_empty()).then_some(chunk));
+        }
+    }
+
     /// Encodes what is still open. The chunks of late samples may overlap the others.
     fn finish(&mut self) {
+        self.reach(None);
         self.encoder.flush(&mut self.chunks);
         if let Some(late) = self.late.take() {
             let mut rows: Vec<_> = (0..late.len()).collect();
             rows.sort_by_key(|&row| late.times[row]);
             rows.dedup_by_key(|row| late.times[*row]);
+
+            // A late chunk is sorted when it is saved, so any of its samples may have been the last to arrive.
+            let times: Vec<_> = rows.iter().map(|&row| late.times[row]).collect();
+            self.unlogged.retain(|chunk| !chunk.is_late || !chunk.is_among(&times));
             rows.iter()
                 .flat_map(|&row| late.runs(row..row + 1))
                 .for_each(|run| self.encoder.push_run(run, &mut self.chunks));
@@ -69,6 +102,11 @@ pub(super) struct Replay {
     /// A series that left the head and came back has several references.
     by_reference: HashMap<u64, usize>,
     by_labels: HashMap<Labels, usize>,
+    /// The saved chunks of references that no record has named yet.
+    saved: HashMap<u64, Vec<SavedChunk>>,
+    /// Whether any sample so far was other than its series' first, and 0.
+    has_real_samples: bool,
+    exemplars: u64,
     orphaned: u64,
     old: u64,
     unordered: u64,
@@ -76,8 +114,24 @@ pub(super) struct Replay {
 }
 
 impl Replay {
-    pub(super) fn new(floor: i64) -> Self {
-        Self { floor, ..Self::default() }
+    pub(super) fn new(floor: i64, mut saved: HashMap<u64, Vec<SavedChunk>>) -> Self {
+        for chunks in saved.values_mut() {
+            chunks
+                .iter_mut()
+                .filter(|chunk| !chunk.is_late)
+                .for_each(|chunk| chunk.span.min = chunk.span.min.max(floor));
+            chunks.retain(|chunk| !chunk.span.is_empty());
+        }
+        Self { floor, saved, ..Self::default() }
+    }
+
+    /// An agent's checkpoint may give each series one sample of 0, only to note the time of its latest.
+    /// If all samples so far are such, this forgets them.
+    pub(super) fn drop_placeholders(&mut self, tally: &Tally) {
+        for series in self.series.iter_mut().filter(|_| !self.has_real_samples) {
+            tally.add(PLACEHOLDERS, series.latest.take().is_some().into());
+            series.encoder = ChunkEncoder::frugal();
+        }
     }
 
     /// The series, if the sample goes at its end.
@@ -96,6 +150,8 @@ impl Replay {
             }
             Some(series) if series.latest >= Some(stamp.time) => self.unordered += 1,
             Some(series) => {
+                self.has_real_samples |= series.latest.is_some() || !matches!(value, Value::Float(0.0));
+                series.reach(Some(stamp.time));
                 series.latest = Some(stamp.time);
                 return Some(series);
             }
@@ -105,7 +161,10 @@ impl Replay {
 
     /// The series in order, and the metadata by family.
     pub(super) fn finish(self, tally: &Tally) -> (Vec<(Labels, Series)>, BTreeMap<String, MetricMetadata>) {
+        let unnamed = self.saved.values().flatten().filter(|chunk| !chunk.is_late);
         tally.add(ORPHANED, self.orphaned);
+        tally.add(NAMELESS, unnamed.count() as u64);
+        tally.add(EXEMPLARS, self.exemplars);
         tally.add(OLD, self.old);
         // Those that the server accepted are in both logs.
         tally.add(UNORDERED, self.unordered.saturating_sub(self.late));
@@ -118,7 +177,7 @@ impl Replay {
             series.finish();
             metadata.extend(series.metadata.take().map(|known| (family(labels, known.metric_type), *known)));
         }
-        all.retain(|(_, series)| !series.chunks.is_empty());
+        all.retain(|(_, series)| !series.chunks.is_empty() || !series.unlogged.is_empty());
         (all, metadata)
     }
 }
@@ -145,6 +204,7 @@ impl Visitor for Replay {
                     self.series.push(Series::new());
                 }
                 self.by_reference.insert(reference, *position);
+                self.series[*position].expect(self.saved.remove(&reference).unwrap_or_default());
             }
             // Its samples have gone to a block of their own.
             (Entry::Deleted(Span::ALL), Some(series)) => *series = Series { is_evicted: true, ..Series::new() },
@@ -167,6 +227,10 @@ impl Visitor for Replay {
                 series.encoder.push_float(stamp.time, value, stamp.start, &mut series.chunks);
             }
         }
+    }
+
+    fn exemplar(&mut self) {
+        self.exemplars += 1;
     }
 
     fn histogram(&mut self, stamp: Stamp, histogram: &Histogram) {

@@ -1,8 +1,11 @@
-//! Writes one block: chunks as they come, then the index and `meta.json`.
+//! Writes one block.
+//!
+//! An index sorts series otherwise than a scan does, and Thanos and Mimir want chunks to lie in the index's order.
+//! So they wait in a file of their own until the index is written.
 
 use std::fs::{self, File};
 use std::hash::{BuildHasher, RandomState};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufReader, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -12,13 +15,14 @@ use ulid::Ulid;
 
 use super::EncodedChunk;
 use super::index::{self, SeriesEntry};
+use super::segments::{BUFFER_BYTES, Segments};
 use crate::bits::{crc, put_varint};
 use crate::prometheus::chunk::Encoded;
-use crate::prometheus::{meta, segment, tombstones};
+use crate::prometheus::{meta, tombstones};
 use crate::series::Span;
 use crate::{Error, Labels, Result};
 
-const BUFFER_BYTES: usize = 128 << 10;
+const UNSORTED: &str = "chunks.tmp";
 const SEGMENT_BYTES: u64 = 512 << 20;
 
 /// Writes a block. It keeps no file open between calls, so any number can be written at once.
@@ -29,9 +33,8 @@ pub struct BlockWriter {
     span: Span,
     samples: u64,
     chunks: u64,
-    /// The current segment's position, its size, and its end that is not written yet.
-    segment: u64,
-    segment_bytes: u64,
+    /// The size of all records so far, and the last of them, which are not in the file yet.
+    record_bytes: u64,
     pending: Vec<u8>,
     segment_limit: u64,
 }
@@ -43,7 +46,7 @@ impl BlockWriter {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let ulid = Ulid::from_parts(now.as_millis() as u64, random(0u8) | random(64));
         let path = folder.join(ulid.to_string());
-        fs::create_dir_all(path.join("chunks")).map_err(Error::io(&path))?;
+        fs::create_dir_all(&path).map_err(Error::io(&path))?;
         Ok(Self {
             ulid,
             path,
@@ -51,9 +54,8 @@ impl BlockWriter {
             span: Span::EMPTY,
             samples: 0,
             chunks: 0,
-            segment: 0,
-            segment_bytes: segment::HEADER.len() as u64,
-            pending: segment::HEADER.into(),
+            record_bytes: 0,
+            pending: Vec::new(),
             segment_limit: SEGMENT_BYTES,
         })
     }
@@ -66,44 +68,45 @@ impl BlockWriter {
 
     /// Adds a chunk. Series must come in label order, and each one's chunks in time order without overlap.
     pub fn push(&mut self, labels: &Arc<Labels>, chunk: &EncodedChunk) -> Result<()> {
-        let order = self.series.last().map(|last| (last.labels.cmp(labels), last.last));
-        match order {
-            None | Some((std::cmp::Ordering::Less, _)) => self.series.push(SeriesEntry::new(labels.clone())),
-            Some((std::cmp::Ordering::Equal, Some((end, _)))) if end < chunk.span.min => {}
+        match self.series.last().map(|last| (last.labels.cmp(labels), last.end)) {
+            None | Some((std::cmp::Ordering::Less, _)) => {
+                self.series.push(SeriesEntry::new(labels.clone(), self.record_bytes))
+            }
+            Some((std::cmp::Ordering::Equal, end)) if end < chunk.span.min => {}
             _ => return Err(Error::Unordered { series: labels.to_string() }),
         }
-        let is_empty = self.segment_bytes == segment::HEADER.len() as u64;
-        if !is_empty && self.segment_bytes + chunk.data.len() as u64 + 16 > self.segment_limit {
-            self.write_pending(true)?;
-            (self.segment, self.segment_bytes) = (self.segment + 1, segment::HEADER.len() as u64);
-            self.pending.extend(segment::HEADER);
-        }
-        self.series
-            .last_mut()
-            .into_iter()
-            .for_each(|entry| entry.push(chunk.span, self.segment << 32 | self.segment_bytes));
         let start = self.pending.len();
         put_varint(&mut self.pending, chunk.data.len() as u64);
         let body = self.pending.len();
         self.pending.push(chunk.encoding);
         self.pending.extend(&chunk.data);
         self.pending.extend(crc(&self.pending[body..]).to_be_bytes());
-        self.segment_bytes += (self.pending.len() - start) as u64;
+        let len = (self.pending.len() - start) as u64;
+        self.series.last_mut().into_iter().for_each(|entry| entry.push(chunk.span, len));
+        self.record_bytes += len;
         self.samples += Encoded { encoding: chunk.encoding, data: &chunk.data }.sample_count().unwrap_or(0) as u64;
         (self.chunks, self.span) = (self.chunks + 1, self.span.union(chunk.span));
-        if self.pending.len() >= BUFFER_BYTES { self.write_pending(false) } else { Ok(()) }
+        if self.pending.len() >= BUFFER_BYTES { self.write_pending() } else { Ok(()) }
     }
 
-    fn write_pending(&mut self, is_last: bool) -> Result<()> {
-        let path = self.path.join(format!("chunks/{:06}", self.segment + 1));
-        let append = || {
-            let mut file = File::options().create(true).append(true).open(&path)?;
-            file.write_all(&self.pending)?;
-            if is_last { file.sync_all() } else { Ok(()) }
-        };
-        append().map_err(Error::io(&path))?;
+    fn write_pending(&mut self) -> Result<()> {
+        let path = self.path.join(UNSORTED);
+        let file = File::options().create(true).append(true).open(&path);
+        file.and_then(|mut file| file.write_all(&self.pending)).map_err(Error::io(&path))?;
         self.pending.clear();
         Ok(())
+    }
+
+    fn write_index_and_chunks(&self, index: &File) -> io::Result<()> {
+        let mut segments = Segments::create(self.path.join("chunks"), self.segment_limit)?;
+        let (mut unsorted, mut position) = (BufReader::new(File::open(self.path.join(UNSORTED))?), 0);
+        index::write(&self.series, BufWriter::with_capacity(BUFFER_BYTES, index), |offset, len| {
+            unsorted.seek_relative(offset as i64 - position as i64)?;
+            position = offset + len;
+            segments.copy(&mut unsorted, len)
+        })?;
+        segments.sync()?;
+        fs::remove_file(self.path.join(UNSORTED))
     }
 
     fn write_file(&self, name: &str, write: impl FnOnce(&File) -> io::Result<()>) -> Result<()> {
@@ -113,8 +116,8 @@ impl BlockWriter {
 
     /// Completes the block on disk, and returns its folder.
     pub fn finish(mut self) -> Result<PathBuf> {
-        self.write_pending(true)?;
-        self.write_file("index", |file| index::write(&self.series, BufWriter::with_capacity(BUFFER_BYTES, file)))?;
+        self.write_pending()?;
+        self.write_file("index", |file| self.write_index_and_chunks(file))?;
         let nothing_deleted = [&tombstones::HEADER[..], &crc(&[]).to_be_bytes()].concat();
         self.write_file(tombstones::FILE_NAME, |mut file| file.write_all(&nothing_deleted))?;
         let ulid = self.ulid.to_string();

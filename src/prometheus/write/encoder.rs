@@ -6,9 +6,7 @@ use crate::prometheus::chunk::{XOR, XOR2, histogram_encoding};
 use crate::series::{Histogram, Run, Samples, Span, Value};
 
 /// What Prometheus aims at.
-const CHUNK_SAMPLES: usize = 120;
-/// The most that every encoding can count.
-const MAX_CHUNK_SAMPLES: usize = 0x3fff;
+const CHUNK_SAMPLES: u16 = 120;
 
 /// A finished chunk.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -50,19 +48,14 @@ enum Open {
 
 impl Default for ChunkEncoder {
     fn default() -> Self {
-        Self::holding(CHUNK_SAMPLES)
+        Self { open: Open::Nothing, limits: (CHUNK_SAMPLES, CHUNK_SAMPLES) }
     }
 }
 
 impl ChunkEncoder {
-    pub(in crate::prometheus) fn holding(samples: usize) -> Self {
-        let limit = samples.min(MAX_CHUNK_SAMPLES) as u16;
-        Self { open: Open::Nothing, limits: (limit, limit) }
-    }
-
     /// For when every series is open at once, and few histograms may wait.
     pub(in crate::prometheus) fn frugal() -> Self {
-        Self { open: Open::Nothing, limits: (2 * CHUNK_SAMPLES as u16, 16) }
+        Self { open: Open::Nothing, limits: (2 * CHUNK_SAMPLES, 16) }
     }
 
     /// Adds a float, and any chunk that this finishes to `out`. A `start` of 0 means that it has no start timestamp.

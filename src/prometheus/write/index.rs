@@ -8,39 +8,56 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use crate::Labels;
-use crate::bits::{crc, put_signed, put_str, put_varint};
+use crate::bits::{Cursor, crc, put_signed, put_str, put_varint};
 use crate::series::Span;
 
 const HEADER: [u8; 5] = [0xBA, 0xAA, 0xD7, 0x00, 2];
 const SERIES_ALIGNMENT: u64 = 16;
 const POSTINGS_ALIGNMENT: u64 = 4;
 
-/// A series, and its chunks as its entry lists them.
+/// A series, and its chunks, which have no references yet.
 pub(super) struct SeriesEntry {
     pub(super) labels: Arc<Labels>,
+    /// Where its records start among those of all series.
+    pub(super) offset: u64,
     chunks: u64,
+    /// For each chunk: the time since the one before, the time that it covers, and the length of its record.
     list: Vec<u8>,
-    /// The last chunk's last timestamp, and its reference.
-    pub(super) last: Option<(i64, u64)>,
+    /// The last chunk's last timestamp.
+    pub(super) end: i64,
 }
 
 impl SeriesEntry {
-    pub(super) fn new(labels: Arc<Labels>) -> Self {
-        Self { labels, chunks: 0, list: Vec::new(), last: None }
+    pub(super) fn new(labels: Arc<Labels>, offset: u64) -> Self {
+        Self { labels, offset, chunks: 0, list: Vec::new(), end: 0 }
     }
 
-    pub(super) fn push(&mut self, span: Span, reference: u64) {
-        let list = &mut self.list;
-        match self.last {
-            Some((end, _)) => put_varint(list, span.min.wrapping_sub(end) as u64),
-            None => put_signed(list, span.min),
+    pub(super) fn push(&mut self, span: Span, record_len: u64) {
+        let numbers = [span.min.wrapping_sub(self.end) as u64, span.max.wrapping_sub(span.min) as u64, record_len];
+        numbers.into_iter().for_each(|number| put_varint(&mut self.list, number));
+        (self.chunks, self.end) = (self.chunks + 1, span.max);
+    }
+
+    /// Lists the chunks as an index does. `place` gets the length of each record, and gives its reference.
+    fn put_chunks(&self, out: &mut Vec<u8>, mut place: impl FnMut(u64) -> io::Result<u64>) -> io::Result<()> {
+        put_varint(out, self.chunks);
+        let (mut list, mut previous) = (Cursor::new(&self.list), None);
+        while let (Ok(gap), Ok(duration), Ok(record_len)) = (list.varint(), list.varint(), list.varint()) {
+            let reference = place(record_len)?;
+            match previous.replace(reference) {
+                None => {
+                    put_signed(out, gap as i64);
+                    put_varint(out, duration);
+                    put_varint(out, reference);
+                }
+                Some(previous) => {
+                    put_varint(out, gap);
+                    put_varint(out, duration);
+                    put_signed(out, (reference - previous) as i64);
+                }
+            }
         }
-        put_varint(list, span.max.wrapping_sub(span.min) as u64);
-        match self.last {
-            Some((_, before)) => put_signed(list, reference.wrapping_sub(before) as i64),
-            None => put_varint(list, reference),
-        }
-        (self.chunks, self.last) = (self.chunks + 1, Some((span.max, reference)));
+        Ok(())
     }
 }
 
@@ -78,7 +95,12 @@ impl<W: Write> Output<W> {
     }
 }
 
-pub(super) fn write(series: &[SeriesEntry], out: impl Write) -> io::Result<()> {
+/// `place` is called for each chunk in the index's order, with the offset and length of its record, for its reference.
+pub(super) fn write(
+    series: &[SeriesEntry],
+    out: impl Write,
+    mut place: impl FnMut(u64, u64) -> io::Result<u64>,
+) -> io::Result<()> {
     let pairs = |entry| Labels::as_ref(entry).iter();
     let mut ranks = HashMap::<Cow<'_, [u8]>, u32>::from_iter([(Cow::default(), 0)]);
     series
@@ -111,8 +133,8 @@ pub(super) fn write(series: &[SeriesEntry], out: impl Write) -> io::Result<()> {
         body.clear();
         put_varint(&mut body, labels.len() as u64);
         labels.iter().flat_map(|&(name, value)| [name, value]).for_each(|rank| put_varint(&mut body, rank.into()));
-        put_varint(&mut body, entry.chunks);
-        body.extend(&entry.list);
+        let mut offset = entry.offset;
+        entry.put_chunks(&mut body, |len| place(offset, len).inspect(|_| offset += len))?;
         length.clear();
         put_varint(&mut length, body.len() as u64);
         out.put(&length)?;

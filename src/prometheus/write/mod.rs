@@ -3,6 +3,7 @@
 mod block;
 mod encoder;
 mod index;
+mod segments;
 
 pub use block::BlockWriter;
 pub use encoder::{ChunkEncoder, EncodedChunk};

@@ -18,8 +18,13 @@ use crate::{Result, SimdLevel};
 
 /// The `series` and label columns among `columns`, for series that each fill the given number of rows.
 ///
-/// Other columns give `None`. The series must differ from each other.
+/// Other columns give `None`. The series must differ from each other, and have at most `i32::MAX` rows together.
 pub fn label_columns(columns: &[Column], series: &[(LabelsRef<'_>, usize)]) -> Result<Vec<Option<ArrayRef>>> {
+    // Every row must get a key, which `unsafe` code below relies on. So the count of rows must not wrap.
+    let rows = series.iter().try_fold(0usize, |all, (_, rows)| all.checked_add(*rows));
+    if rows.is_none_or(|rows| rows.max(series.len()) > i32::MAX as usize) {
+        return Err(ArrowError::InvalidArgumentError(format!("a batch cannot have over {} rows", i32::MAX)).into());
+    }
     let level = SimdLevel::default();
     let mut arrays = labels(level, columns, series)?;
     for (array, _) in arrays.iter_mut().zip(columns).filter(|(_, column)| **column == Column::Series) {
@@ -36,7 +41,9 @@ fn row_count(series: &[(LabelsRef<'_>, usize)]) -> usize {
 /// Gives each series' rows the key for its position.
 fn fill_keys(level: SimdLevel, mut keys: &mut [i32], series: &[(LabelsRef<'_>, usize)], key: impl Fn(usize) -> usize) {
     for (position, &(_, rows)) in series.iter().enumerate() {
-        fill(level, keys.split_off_mut(..rows).unwrap_or_default(), key(position) as i32);
+        let own;
+        (own, keys) = keys.split_at_mut(rows);
+        fill(level, own, key(position) as i32);
     }
 }
 

@@ -1,98 +1,168 @@
-//! Chooses which replica to follow when.
+//! Chooses among the samples of replicas.
 //!
-//! Replicas scrape at different moments, so interleaving them would double every count. One is followed until it
-//! misses a scrape, and then another takes over at its next. Values are never changed: if that scrape is lower than
-//! the last, though the replica itself saw no fall, it would look like a counter reset, so a later one is taken.
+//! Replicas scrape at different moments, so interleaving them would double every count. The first is kept whole, and
+//! each later one only fills the scrapes that those before it missed. Values are never changed, so a sample that
+//! would make a counter seem to reset is passed over.
 
-use std::cmp::Ordering;
+use std::ops::Range;
 
-use super::points::Points;
-use crate::series::Span;
-
-/// How many seconds of a replica may be passed over while it catches up, for a counter and for anything else.
+/// How many seconds of samples may be passed over to hide a false reset: in a counter, and in a series that only
+/// behaves like one.
 const COUNTER_PATIENCE: i64 = 3600;
 const PATIENCE: i64 = 300;
-/// Prometheus's default, in seconds, for series too short to show their own.
-const DEFAULT_INTERVAL: i64 = 60;
+/// How many samples on each side of a gap show its interval, and whether the series behaves like a counter.
+const NEIGHBOURS: usize = 5;
 
-/// The replicas in turn, each with its span. The spans cover all time. A `second` is in the unit of the times.
-pub(super) fn choose(replicas: &[Points], is_counter: bool, second: i64) -> Vec<(usize, Span)> {
-    let is_counter = is_counter || replicas.iter().any(|points| points.is_counter);
-    let patience = second * if is_counter { COUNTER_PATIENCE } else { PATIENCE };
-    let first = |replica: &usize| replicas[*replica].times.first().map_or((true, 0), |&time| (false, time));
-    let (mut current, mut at) = ((0..replicas.len()).min_by_key(first).unwrap_or(0), 0);
-    let (mut turns, mut since) = (Vec::new(), i64::MIN);
-    while let Some(&time) = replicas[current].times.get(at) {
-        let points = &replicas[current];
-        let recent = spacings(&points.times[at.saturating_sub(2)..=at]).min();
-        let (level, next) = (points.levels[at], points.times.get(at + 1).copied());
-        at += 1;
-        let is_on_time =
-            |interval: i64| next.is_some_and(|next| next.saturating_sub(time) <= interval.saturating_add(interval / 2));
-        if recent.is_some_and(is_on_time) {
+/// As much of a sample as the choice takes.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Point {
+    pub(super) time: i64,
+    /// What a fall in would be a counter reset: the value, or a histogram's count. NaN if nothing.
+    pub(super) level: f64,
+    pub(super) row: usize,
+    /// 0 if the series had no replica label. It may be an earlier choice, so all of it is kept.
+    pub(super) replica: u32,
+}
+
+/// The points to keep, in time order. `live` has each replica's, in order of preference, and `stale` their markers.
+pub(super) fn choose(live: Vec<Vec<Point>>, stale: &[Point], is_counter: bool, second: i64) -> Vec<Point> {
+    let mut kept =
+        live.into_iter().reduce(|kept, other| fill_gaps(kept, &other, is_counter, second)).unwrap_or_default();
+    let markers: Vec<_> = stale.iter().copied().filter(|marker| is_true(marker, &kept)).collect();
+    if !markers.is_empty() {
+        kept.extend(markers);
+        kept.sort_by_key(|point| (point.time, point.replica, point.row));
+        kept.dedup_by(|next, first| next.time == first.time && next.replica != first.replica);
+    }
+    kept
+}
+
+/// Whether a stale marker ends the samples that were kept, and no other replica takes over right away.
+fn is_true(marker: &Point, kept: &[Point]) -> bool {
+    let (before, after) = kept.split_at(kept.partition_point(|point| point.time < marker.time));
+    let Some(last) = before.last().filter(|_| marker.replica != 0) else { return true };
+    let soon = marker.time.saturating_add(marker.time.saturating_sub(last.time));
+    last.replica == marker.replica
+        && after.first().is_none_or(|next| next.replica == marker.replica || next.time > soon)
+}
+
+fn fill_gaps(kept: Vec<Point>, other: &[Point], is_counter: bool, second: i64) -> Vec<Point> {
+    let (mut filled, mut copied) = (Vec::new(), 0);
+    for at in 0..=kept.len() {
+        // Nearly every sample comes as promptly as the two before it, which settles it.
+        if let Some([a, b, c, d]) = at.checked_sub(3).and_then(|first| kept[first..].first_chunk())
+            && is_on_time(spacing(c, d), spacing(a, b).min(spacing(b, c)))
+        {
             continue;
         }
-        let interval = [points].into_iter().chain(replicas).find_map(|points| interval(points, time));
-        let gap = Gap { time, level, next, interval: interval.unwrap_or(DEFAULT_INTERVAL * second) };
-        let others = (0..replicas.len()).filter(|&other| other != current && !is_on_time(gap.interval));
-        let offers = others.filter_map(|other| Some((gap.offer(&replicas[other], patience)?, other)));
-        // A counter that would fall waits for its own replica, if that ever comes back.
-        if let Some((offer, other)) = offers.min().filter(|(offer, _)| !(offer.falls && is_counter && next.is_some())) {
-            turns.push((current, Span { min: since, max: if offer.was_absent { offer.time - 1 } else { time } }));
-            (current, at, since) = (other, offer.position, offer.time);
+        let gap = Gap {
+            before: at.checked_sub(1).map(|last| kept[last]),
+            after: kept.get(at).copied(),
+            around: neighbours(&kept, at),
+            other,
+        };
+        let filling = gap.without_false_resets(gap.missed_scrapes(), is_counter, second);
+        if !filling.is_empty() {
+            filled.extend(kept[copied..at].iter().chain(&other[filling]));
+            copied = at;
         }
     }
-    turns.push((current, Span { min: since, max: i64::MAX }));
-    turns
+    if filled.is_empty() { kept } else { [&filled, &kept[copied..]].concat() }
 }
 
-fn spacings(times: &[i64]) -> impl Iterator<Item = i64> {
-    times.windows(2).map(|pair| pair[1].saturating_sub(pair[0]))
+fn spacing(point: &Point, next: &Point) -> i64 {
+    next.time.saturating_sub(point.time)
 }
 
-/// The usual spacing of the samples around `time`.
-fn interval(points: &Points, time: i64) -> Option<i64> {
-    let at = points.times.partition_point(|&other| other < time);
-    let around = &points.times[at.saturating_sub(5)..points.times.len().min(at + 6)];
-    let mut spacings: Vec<_> = spacings(around).collect();
+fn is_on_time(spacing: i64, interval: i64) -> bool {
+    spacing <= interval.saturating_add(interval / 2)
+}
+
+/// The points on both sides of the place before position `at`.
+fn neighbours(points: &[Point], at: usize) -> &[Point] {
+    &points[at.saturating_sub(NEIGHBOURS)..points.len().min(at + NEIGHBOURS)]
+}
+
+/// The usual spacing of some points.
+fn interval(points: &[Point]) -> Option<i64> {
+    let mut spacings: Vec<_> = points.array_windows().map(|[a, b]| spacing(a, b)).filter(|&it| it > 0).collect();
     spacings.sort_unstable();
     spacings.get(spacings.len().saturating_sub(1) / 2).copied()
 }
 
-/// Missed scrapes: the last sample before them, and the time of the replica's next, if there is one.
-struct Gap {
-    time: i64,
-    level: f64,
-    next: Option<i64>,
-    interval: i64,
+/// The time between two kept points, or beyond the first or last, and a replica that might fill it.
+struct Gap<'a> {
+    before: Option<Point>,
+    after: Option<Point>,
+    /// The kept points nearby.
+    around: &'a [Point],
+    other: &'a [Point],
 }
 
-/// The sample at which another replica could take over. The least is the best.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Offer {
-    /// Whether it would look like a reset that the replica did not see.
-    falls: bool,
-    time: i64,
-    position: usize,
-    /// Whether this replica missed the start of the gap too, so that a stale marker there is true.
-    was_absent: bool,
-}
+impl Gap<'_> {
+    /// How many of the other replica's points come no later than `time`.
+    fn count_until(&self, time: i64) -> usize {
+        self.other.partition_point(|point| point.time <= time)
+    }
 
-impl Gap {
-    fn offer(&self, other: &Points, patience: i64) -> Option<Offer> {
-        // Samples any closer to those around the gap stand for the same scrapes.
-        let margin = (self.interval / 2).max(1);
-        let max = self.next.map_or(i64::MAX, |next| next.saturating_sub(margin));
-        let inside = Span { min: self.time.checked_add(margin)?, max }.positions_in(&other.times);
-        let first = inside.clone().next()?;
-        let (deadline, mut has_fallen) = (other.times[first].saturating_add(patience), false);
-        let after = other.times.partition_point(|&time| time <= self.time);
-        let sound = (after..inside.end).take_while(|&at| other.times[at] <= deadline).find(|&at| {
-            has_fallen |= at > 0 && other.levels[at] < other.levels[at - 1];
-            at >= first && (has_fallen || other.levels[at].partial_cmp(&self.level).is_none_or(Ordering::is_ge))
-        });
-        let position = sound.unwrap_or(first);
-        let was_absent = other.times[first].saturating_sub(self.time) > self.interval.saturating_mul(2);
-        Some(Offer { falls: sound.is_none(), time: other.times[position], position, was_absent })
+    /// The other replica's points that stand for scrapes missed here.
+    fn missed_scrapes(&self) -> Range<usize> {
+        let Some(edge) = self.before.or(self.after) else { return 0..self.other.len() };
+        let own = interval(self.around);
+        let theirs = || interval(neighbours(self.other, self.count_until(edge.time)));
+        // Too few points may be far apart only because this replica is failing.
+        let usual = if self.around.len() > 3 { own.or_else(theirs) } else { own.into_iter().chain(theirs()).min() };
+        let Some(interval) = usual else { return 0..0 };
+        if self.before.zip(self.after).is_some_and(|(before, after)| is_on_time(spacing(&before, &after), interval)) {
+            return 0..0;
+        }
+        // Points within half an interval of a kept one stand for the same scrape.
+        let start = self.before.map_or(0, |before| self.count_until(before.time.saturating_add(interval / 2)));
+        let end = self
+            .after
+            .map_or(self.other.len(), |after| self.count_until(after.time.saturating_sub(interval - interval / 2)));
+        // Where both replicas begin or end, as at the edge of a block, one of them is merely the earlier to scrape.
+        // Unless it is ahead by a whole interval, give or take jitter, the other has missed nothing.
+        let is_whole = |spacing: i64| spacing >= interval - interval / 50;
+        match (self.before, self.after, self.other.first().zip(self.other.last())) {
+            (None, Some(after), Some((first, _))) if !is_whole(spacing(first, &after)) => 0..0,
+            (Some(before), None, Some((_, last))) if !is_whole(spacing(&before, last)) => 0..0,
+            _ => start..end.max(start),
+        }
+    }
+
+    /// Trims `filling` where changing replica would show a fall that neither replica saw.
+    fn without_false_resets(&self, mut filling: Range<usize>, is_counter: bool, second: i64) -> Range<usize> {
+        let only_rises = || {
+            self.around.is_sorted_by(|a, b| a.level <= b.level)
+                && self.around.first().zip(self.around.last()).is_some_and(|(first, last)| first.level < last.level)
+        };
+        if filling.is_empty() || !is_counter && !only_rises() {
+            return filling;
+        }
+        let (other, patience) = (self.other, second * if is_counter { COUNTER_PATIENCE } else { PATIENCE });
+        let falls_at = |at: usize| at > 0 && other.get(at).is_some_and(|point| point.level < other[at - 1].level);
+        if let Some(before) = self.before.filter(|before| other[filling.start].level < before.level)
+            && !(self.count_until(before.time)..filling.start).any(falls_at)
+        {
+            let mut soon = (filling.start..other.len()).take_while(|&at| spacing(&before, &other[at]) <= patience);
+            let comes_back =
+                |after: Point| is_counter && after.level >= before.level && spacing(&before, &after) <= patience;
+            match soon.find(|&at| falls_at(at) || other[at].level >= before.level) {
+                Some(caught_up) => filling.start = caught_up.min(filling.end),
+                None if self.after.is_some_and(comes_back) => return 0..0,
+                None => {}
+            }
+        }
+        if let Some(after) = self.after.filter(|_| !filling.is_empty())
+            && !(filling.end..=self.count_until(after.time)).any(falls_at)
+        {
+            let ahead = other[filling.clone()].iter().rev().take_while(|point| point.level > after.level).count();
+            let last = if ahead < filling.len() { Some(other[filling.end - ahead - 1]) } else { self.before };
+            if last.is_some_and(|last| last.level <= after.level && spacing(&last, &after) <= patience) {
+                filling.end -= ahead;
+            }
+        }
+        filling
     }
 }

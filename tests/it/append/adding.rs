@@ -18,7 +18,7 @@ fn add(folder: &Path, plan: &Plan) -> Added {
     open(folder).add(plan, |_| ()).unwrap()
 }
 
-/// Adds a table of one series, and returns how many samples were stored.
+/// Adds a table of one series, and returns how many samples the folder gained.
 fn add_table(folder: &Path, merge: bool, unit: TimeUnit, samples: &[(i64, f64)]) -> Result<u64> {
     let (times, values): (Vec<_>, Vec<_>) = samples.iter().copied().unzip();
     let table = tempfile::NamedTempFile::new().unwrap();
@@ -61,8 +61,7 @@ fn a_growing_table_adds_its_new_rows() {
     let folder = tempdir().unwrap();
     let rows = [(1, 1.0), (2, 2.0), (2, 2.0), (2, 7.0), (3, 3.0)];
     let add = |len| add_table(folder.path(), false, TimeUnit::Millisecond, &rows[..len]).unwrap();
-    // A timestamp that gains a row is stored again whole, which keeps its repeats and their order.
-    assert_eq!([2, 2, 5, 5, 3].map(add), [2, 0, 4, 0, 0]);
+    assert_eq!([2, 2, 5, 5, 3].map(add), [2, 0, 3, 0, 0]);
     assert_eq!(floats(folder.path()), rows);
     let finer = add_table(folder.path(), false, TimeUnit::Microsecond, &[(3000, 3.0), (3001, 4.0)]);
     assert_eq!(finer.unwrap(), 1);

@@ -112,7 +112,7 @@ fn an_idle_log_is_sealed_by_age() {
     let seal_age = Duration::from_millis(30);
     let mut appender = Appender::open(folder.path(), Options { seal_age, ..Options::default() }).unwrap();
     let about = MetricMetadata { metric_type: MetricType::Gauge, unit: "volts".into(), help: "A level".into() };
-    appender.describe("m", &about);
+    appender.describe("m", &about).unwrap();
     commit(&mut appender, &[(1, 1.0)]);
     std::thread::sleep(seal_age);
     commit(&mut appender, &[]);
@@ -172,4 +172,34 @@ fn a_flipped_bit_in_a_commit_is_an_error() {
         assert!(matches!(read_path(folder.path()), Err(Error::Corrupt(found)) if found.path == path), "bit {bit}");
     }
     assert!(Appender::open(folder.path(), Options::default()).is_err() && path.exists());
+}
+
+#[test]
+#[ignore = "takes over a minute"]
+fn a_log_too_varied_for_one_archive_is_sealed_into_several() {
+    let count =
+        |folder: &std::path::Path| read_path(folder).unwrap().iter().map(|series| series.1.len()).sum::<usize>();
+    let folder = tempdir().unwrap();
+    let (mut appender, labels) = (open(folder.path()), series("m"));
+    for time in 0..2_200_000 {
+        let value = if time % 2 == 0 { Value::Int(time) } else { Value::Float(0.5) };
+        appender.push(labels.as_ref(), Time::millis(time), value).unwrap();
+    }
+    appender.commit().unwrap();
+    drop(appender);
+    open(folder.path()).compact(|_| ()).unwrap();
+    assert_eq!((count(folder.path()), files(folder.path(), "svplog").len()), (2_200_000, 0));
+
+    let folder = tempdir().unwrap();
+    let mut appender = open(folder.path());
+    for series in 0..11_000 {
+        let names = (0..100).map(|label| (format!("l{series}_{label}"), "x"));
+        let labels = Labels::new(names.chain([("__name__".into(), "m")])).unwrap();
+        appender.push(labels.as_ref(), Time::millis(0), Value::Float(1.0)).unwrap();
+    }
+    appender.commit().unwrap();
+    assert_eq!(read_path(folder.path()).unwrap().len(), 11_000);
+    drop(appender);
+    open(folder.path()).compact(|_| ()).unwrap();
+    assert_eq!((count(folder.path()), files(folder.path(), "svplog").len()), (11_000, 0));
 }

@@ -162,3 +162,16 @@ fn a_compaction_while_opening_loses_nothing() {
     fs::remove_dir_all(folder.path()).unwrap();
     assert_eq!(rows(&plan).unwrap()["up"], floats(&[(1, 1.0), (2, 1.0)]));
 }
+
+#[test]
+fn a_compactor_that_marks_its_sources_while_opening_loses_nothing() {
+    let folder = tempdir().unwrap();
+    let (root, blocks) = (folder.path().to_owned(), [1, 2, 3].map(|time| up(folder.path(), &[(time, 1.0)])));
+    let compact = move || {
+        let parents = blocks[..2].iter().map(|parent| json!({"ulid": name(parent)})).collect::<Vec<_>>();
+        amend(&up(&root, &[(1, 1.0), (2, 1.0)]), json!({"compaction": {"parents": parents}}));
+        blocks[..2].iter().for_each(|parent| fs::write(parent.join("deletion-mark.json"), "{}").unwrap());
+    };
+    let plan = open(folder.path(), Racing::options("meta.json", compact));
+    assert_eq!(rows(&plan).unwrap()["up"], floats(&[(1, 1.0), (2, 1.0), (3, 1.0)]));
+}

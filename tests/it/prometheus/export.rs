@@ -1,9 +1,10 @@
 //! Writing blocks back.
 
 use std::fs;
+use std::time::Duration;
 
 use serde_json::json;
-use silverpack::ingest::export::export;
+use silverpack::ingest::export::{Options, export, export_with};
 use silverpack::series::{Histogram, Samples, Value};
 use silverpack::{Error, OpenOptions, TimeUnit, WriteOptions};
 use tempfile::tempdir;
@@ -88,4 +89,34 @@ fn only_other_blocks_are_replaced_and_only_on_request() {
     fs::create_dir(folder.path().join("empty")).unwrap();
     assert_eq!(export(&plan, &folder.path().join("empty"), false, |_| ()).unwrap().blocks, 1);
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 3);
+}
+
+#[test]
+fn no_block_crosses_a_multiple_of_the_duration() {
+    const DAY: i64 = 86_400_000;
+    let folder = tempdir().unwrap();
+    let hours: Vec<_> = (0..30 * 24).map(|hour| (1_717_230_000_000 + hour * 3_600_000, Value::Float(1.0))).collect();
+    let plan = write_archive(&folder.path().join("in.svp"), WriteOptions::default(), &[("m", &samples(&hours))]);
+    let (out, block_duration) = (folder.path().join("out"), Some(Duration::from_hours(24)));
+    assert_eq!(export_with(&plan, &out, &Options { block_duration, ..Options::default() }, |_| ()).unwrap().blocks, 31);
+    for block in fs::read_dir(&out).unwrap() {
+        let meta = fs::read(block.unwrap().path().join("meta.json")).unwrap();
+        let meta: serde_json::Value = serde_json::from_slice(&meta).unwrap();
+        assert_eq!(meta["minTime"].as_i64().unwrap() / DAY, (meta["maxTime"].as_i64().unwrap() - 1) / DAY);
+    }
+    assert_eq!(rows_at(out).unwrap(), rows(&plan).unwrap());
+}
+
+#[test]
+fn chunks_lie_in_the_order_of_the_index() {
+    // Prometheus sorts by label names too, so a name before `__name__` puts `z` before `a`.
+    let folder = tempdir().unwrap();
+    let path = block(folder.path(), &[("a", &[(1, 1.1)]), (r#"z{A="1"}"#, &[(1, 2.2)])], json!({}));
+    let chunks = fs::read(path.join("chunks/000001")).unwrap();
+    let place = |value: f64| chunks.windows(8).position(|bytes| bytes == value.to_be_bytes()).unwrap();
+    assert!(place(2.2) < place(1.1));
+    assert_eq!(
+        rows_at(path).unwrap(),
+        [("a".into(), floats(&[(1, 1.1)])), (r#"z{A="1"}"#.into(), floats(&[(1, 2.2)]))].into()
+    );
 }

@@ -67,7 +67,7 @@ fn records_that_span_pages_read_with_every_compression() {
     let many: Vec<_> = (0..20_000).map(|time| (time * 1000, (time as f64).sin())).collect();
     for compression in [0, SNAPPY, ZSTD] {
         let folder = tempdir().unwrap();
-        let bytes = segment(&[series(7, "up"), vec![99, 1, 2], samples(7, &many)], compression);
+        let bytes = segment(&[series(7, "up"), samples(7, &many)], compression);
         assert!(bytes.len() > 3 * PAGE);
         put(folder.path(), "wal/00000000", &bytes);
         assert!(rows_at(folder.path()).unwrap()["up"] == floats(&many));

@@ -1,7 +1,12 @@
 //! Two servers that scrape the same targets, read as one.
 
+use std::ops::Range;
+use std::path::Path;
+
+use fastrand::Rng;
 use serde_json::json;
-use silverpack::{Dataset, OpenOptions, WriteOptions};
+use silverpack::ingest::append::{Appender, Options};
+use silverpack::{Dataset, OpenOptions, Plan, Time, WriteOptions};
 use tempfile::tempdir;
 
 use super::fixtures::*;
@@ -49,7 +54,7 @@ fn one_replica_is_followed_while_it_has_samples() {
 fn a_gap_is_filled_from_the_other_replica_without_its_stale_marker() {
     let first = [scrapes(0..60, 0, |step| step), vec![(900_000, STALE)], scrapes(100..200, 0, |step| step)].concat();
     let second = scrapes(0..150, 4, |step| step);
-    let expected = [&first[..60], &second[60..], &first[111..]].concat();
+    let expected = [&first[..60], &second[60..100], &first[61..]].concat();
     assert_eq!(joined("jobs_total", [&first, &second]), floats(&expected));
 }
 
@@ -59,7 +64,7 @@ fn a_target_that_both_lose_goes_stale() {
         [scrapes(0..10, offset, |_| 1.0), scrapes([10], offset, |_| STALE), scrapes(back..70, offset, |_| 1.0)]
     };
     let (first, second) = (lose(0, 60).concat(), lose(5, 50).concat());
-    assert_eq!(joined("up", [&first, &second]), floats(&[&first[..11], &second[11..]].concat()));
+    assert_eq!(joined("up", [&first, &second]), floats(&[&first[..11], &second[11..21], &first[11..]].concat()));
 }
 
 #[test]
@@ -104,12 +109,104 @@ fn the_label_is_gone_for_selectors_and_other_series_are_untouched() {
 
 #[test]
 fn two_data_directories_can_be_replicas() {
-    let folders = [0, 5].map(|offset| {
-        let folder = tempdir().unwrap();
-        block(folder.path(), &[("up", &scrapes(0..10, offset, |_| 1.0))], json!({}));
-        folder
+    let folder = tempdir().unwrap();
+    let folders = [("b", 5), ("a", 0)].map(|(name, offset)| {
+        block(&folder.path().join(name), &[("up", &scrapes(0..10, offset, |_| 1.0))], json!({}));
+        folder.path().join(name)
     });
     let options = OpenOptions { source_label: Some("replica".into()), ..merging() };
     let plan = whole(Dataset::open_with(&folders, &options).unwrap());
     assert_eq!(rows(&plan).unwrap()["up"], floats(&scrapes(0..10, 0, |_| 1.0)));
+}
+
+const HOUR: i64 = 3_600_000;
+const DAY: i64 = 24 * HOUR;
+
+/// Writes a replica's series as its server would: in blocks of `width`.
+fn upload(bucket: &Path, replica: &str, series: &[(&str, Series)], width: i64) {
+    let last = series.iter().filter_map(|(_, samples)| samples.last()).map(|sample| sample.0).max().unwrap_or(0);
+    for start in (0..=last).step_by(width as usize) {
+        let count_before = |samples: &Series, end| samples.partition_point(|sample| sample.0 < end);
+        let parts =
+            series.iter().map(|(name, all)| (*name, &all[count_before(all, start)..count_before(all, start + width)]));
+        let parts: Vec<_> = parts.filter(|(_, part)| !part.is_empty()).collect();
+        if !parts.is_empty() {
+            block(bucket, &parts, json!({"thanos": {"labels": {"replica": replica}}}));
+        }
+    }
+}
+
+fn during(path: &Path, range: &Range<i64>) -> Plan {
+    let mut plan = open(path, merging());
+    plan.time_range = Time::millis(range.start)..Time::millis(range.end);
+    plan
+}
+
+/// Twelve hours of scrapes with outages of any length, some of which leave a stale marker.
+fn unreliable(random: &mut Rng, value: impl Fn(f64) -> f64) -> Series {
+    let (mut samples, mut step, offset) = (Series::new(), random.i64(0..300), random.i64(0..15));
+    while step < 2880 {
+        let end = 2880.min(step + random.i64(1..900));
+        samples.extend(scrapes(step..end, offset, &value));
+        samples.extend(scrapes(random.bool().then_some(end), offset, |_| STALE));
+        let longest = random.choice([3, 40, 700]).unwrap();
+        step = end + random.i64(1..longest);
+    }
+    samples.iter_mut().for_each(|sample| sample.0 += random.i64(0..20));
+    samples
+}
+
+#[test]
+fn any_range_is_that_slice_of_the_whole_scan() {
+    let mut random = Rng::with_seed(3);
+    for _ in 0..6 {
+        let folder = tempdir().unwrap();
+        let bucket = folder.path().join("bucket");
+        for replica in &["a", "b", "c"][..random.usize(2..=3)] {
+            let lag = random.choice([0.0, 2.5, 400.0]).unwrap();
+            let series = [
+                ("jobs_total", unreliable(&mut random, |step| (step + lag) % 1700.0)),
+                ("level", unreliable(&mut random, |step| step.sin() + lag)),
+                ("rising", unreliable(&mut random, |step| step - lag)),
+            ];
+            upload(&bucket, replica, &series, random.choice([HOUR / 2, 2 * HOUR, DAY]).unwrap());
+        }
+        let all = rows(&open(&bucket, merging())).unwrap();
+        let archive = pack_into(&folder, "all.svp", &open(&bucket, OpenOptions::default()), WriteOptions::default());
+        for _ in 0..12 {
+            let start = random.i64(0..12 * HOUR);
+            let longest = random.choice([60_000, HOUR, 8 * HOUR]).unwrap();
+            let range = start..start + random.i64(1..longest);
+            let mut expected = all.clone();
+            expected.values_mut().for_each(|rows| rows.retain(|row| range.contains(&row.0)));
+            expected.retain(|_, rows| !rows.is_empty());
+            for plan in [during(&bucket, &range), during(&archive, &range)] {
+                assert!(rows(&plan).unwrap() == expected, "{range:?}");
+            }
+        }
+    }
+}
+
+#[test]
+fn overlapping_ranges_append_each_scrape_once() {
+    let folder = tempdir().unwrap();
+    let (bucket, out) = (folder.path().join("bucket"), folder.path().join("out"));
+    upload(&bucket, "a", &[("jobs_total", scrapes((0..1000).chain(1040..3 * 5760), 0, |step| step))], DAY);
+    upload(&bucket, "b", &[("jobs_total", scrapes(0..3 * 5760, 7, |step| step))], DAY);
+    let add = |range| Appender::open(&out, Options::default()).unwrap().add(&during(&bucket, &range), |_| ()).unwrap();
+    assert_eq!([0..2 * DAY, DAY..3 * DAY, 0..3 * DAY].map(|range| add(range).samples), [2 * 5760, 5760, 0]);
+    let stored = rows_at(&out).unwrap();
+    let days = stored["jobs_total"].chunk_by(|a, b| a.0 / DAY == b.0 / DAY);
+    assert_eq!(days.map(<[_]>::len).collect::<Vec<_>>(), [5760; 3]);
+    assert_eq!(stored, rows(&open(&bucket, merging())).unwrap());
+}
+
+#[test]
+fn samples_near_the_edges_of_windows_are_counted_once() {
+    let folder = tempdir().unwrap();
+    for (replica, offset) in [("a", 0), ("b", 7)] {
+        upload(folder.path(), replica, &[("up", scrapes(0..2000, offset, |_| 1.0))], 2 * HOUR);
+    }
+    let plan = open(folder.path(), merging());
+    assert_eq!((rows(&plan).unwrap()["up"].len(), left_out(&plan, "other replicas")), (2000, 2000));
 }

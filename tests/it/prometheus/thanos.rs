@@ -122,7 +122,10 @@ fn downsampled_blocks_are_read_on_request_and_never_missed_in_silence() {
         series("count", [2.0; 3]),
         series("sum", [30.0, 55.0, 5.0]),
         series("max", [20.0, 30.0, 4.0]),
-        series("counter", [20.0, 30.0, 4.0]),
+        (
+            r#"m{aggregate="counter",resolution="5m"}"#.into(),
+            floats(&[(50, 10.0), (100, 20.0), (200, 30.0), (300, 4.0)]),
+        ),
     ];
     assert_survives(&at_resolutions(folder.path(), &["5m"]), &expected.into());
     assert_eq!(rows(&at_resolutions(folder.path(), &["raw", "5m"])).unwrap().len(), 5);

@@ -29,6 +29,7 @@ pub fn run(args: &Args) -> Result<()> {
         return Err(Usage("this format holds whole samples; leave out --columns".into()).into());
     }
     let dataset = args.sources.open()?;
+    args.output.spare(&dataset)?;
     let mut scan = ReaderBuilder::from(args.filter.plan(dataset.clone())?).with_stale_markers(args.keep_stale);
     if let Some(columns) = &args.columns {
         scan = scan.with_columns(columns)?;

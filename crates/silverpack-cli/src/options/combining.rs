@@ -2,7 +2,6 @@
 
 use silverpack::OpenOptions;
 use silverpack::prometheus::{Options, Resolution};
-use silverpack::series::METRIC_NAME;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Combining sources")]
@@ -13,8 +12,8 @@ pub struct Combining {
     /// Join series of different files or folders even where they overlap and disagree
     #[arg(long)]
     merge: bool,
-    /// Merge series that differ only in this label, following one replica at a time; may be repeated
-    #[arg(long = "replica-label", value_name = "NAME", value_parser = parse_label)]
+    /// Merge series that differ only in this label: the first replica, with its gaps filled; may be repeated
+    #[arg(long = "replica-label", value_name = "NAME")]
     replica_labels: Vec<String>,
     /// Read the Thanos blocks of these resolutions: raw, 5m, 1h
     #[arg(long = "resolution", value_name = "LIST", value_delimiter = ',')]
@@ -31,8 +30,4 @@ impl Combining {
             ..OpenOptions::default()
         }
     }
-}
-
-fn parse_label(name: &str) -> Result<String, &'static str> {
-    if ["", METRIC_NAME].contains(&name) { Err("name the label that tells replicas apart") } else { Ok(name.into()) }
 }

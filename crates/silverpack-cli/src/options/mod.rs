@@ -4,6 +4,7 @@ mod combining;
 pub mod storage;
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use silverpack::{Dataset, OpenOptions, Plan, Selector, Time};
 pub use silverpack_formats::parse_time;
@@ -63,4 +64,10 @@ impl Filter {
         }
         Ok(plan)
     }
+}
+
+pub fn parse_duration(text: &str) -> std::result::Result<Duration, &'static str> {
+    let span = text.parse::<jiff::Span>().ok().filter(|span| span.is_positive());
+    let duration = span.and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok());
+    duration.map(|duration| duration.unsigned_abs()).ok_or("write it as 30s, 15m, 2h or 1d")
 }

@@ -4,7 +4,8 @@ use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
 
-use silverpack::storage::{MappedFiles, OutputFile, Storage, UnmappedFiles};
+use silverpack::Dataset;
+use silverpack::storage::{MappedFiles, OutputFile, Storage, UnmappedFiles, is_within, shown};
 #[cfg(feature = "remote")]
 use silverpack_remote::Remote;
 
@@ -26,6 +27,17 @@ impl Access {
         let local = Arc::new(Remote::new(local));
         local
     }
+}
+
+/// Fails if writing `output` would replace something that `dataset` reads.
+pub fn spare_sources(output: &Path, dataset: &Dataset) -> Result<()> {
+    let holds_source = || dataset.sources().any(|source| is_within(&source.info().path, output));
+    if dataset.source_at(output).is_some() || holds_source() {
+        return Err(
+            silverpack::Error::OutputIsInput { path: shown(output), why: "the result would not give it back" }.into()
+        );
+    }
+    Ok(())
 }
 
 /// Creates `path` from what `write` writes, whole or not at all. Returns its size.

@@ -48,6 +48,8 @@ pub(super) struct Position {
     pub from: Option<i64>,
     /// The samples in the latest window.
     pub window: Range<usize>,
+    /// How far back a window reaches in this series.
+    lookback: i64,
 }
 
 impl Grid {
@@ -59,19 +61,25 @@ impl Grid {
         self.function == Function::Resample
     }
 
+    /// Prometheus's series end five minutes after their last scrape. Others, such as daily prices, may be far
+    /// sparser, and `resample` would miss most of their samples if it looked back less than a step.
+    fn lookback(&self, from_prometheus: bool) -> i64 {
+        if self.function == Function::Resample && !from_prometheus { self.window.max(self.step) } else { self.window }
+    }
+
     /// Keeps the points in `range`, and returns the times of the samples that they need.
     pub(crate) fn restrict(&mut self, range: &Range<Time>) -> Range<Time> {
         self.span = Span::of(range, self.unit);
-        Time::nanos(range.start.as_nanos() - Time::new(self.window, self.unit).as_nanos())..range.end
+        Time::nanos(range.start.as_nanos() - Time::new(self.lookback(false), self.unit).as_nanos())..range.end
     }
 
-    pub(super) fn start(&self, first_row: usize) -> Position {
-        Position { from: Some(self.span.min), window: first_row..first_row }
+    pub(super) fn start(&self, first_row: usize, from_prometheus: bool) -> Position {
+        Position { from: Some(self.span.min), window: first_row..first_row, lookback: self.lookback(from_prometheus) }
     }
 
     /// The first of a series' `times` that a point still to come may have in its window.
     pub(super) fn first_needed(&self, times: &[i64], position: &Position) -> usize {
-        let is_behind = |time: &i64| position.from.is_none_or(|from| from.saturating_sub(*time) >= self.window);
+        let is_behind = |time: &i64| position.from.is_none_or(|from| from.saturating_sub(*time) >= position.lookback);
         position.window.start + times[position.window.start..].partition_point(is_behind)
     }
 
@@ -97,7 +105,7 @@ impl Grid {
             while end < times.len() && times[end] <= point {
                 end += 1;
             }
-            while start < end && point.abs_diff(times[start]) >= self.window as u64 {
+            while start < end && point.abs_diff(times[start]) >= position.lookback as u64 {
                 start += 1;
             }
             if start < end {
@@ -109,7 +117,7 @@ impl Grid {
                 break;
             }
         }
-        *position = Position { from: next, window: start..end };
+        (position.from, position.window) = (next, start..end);
         goes_on
     }
 

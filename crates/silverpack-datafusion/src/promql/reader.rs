@@ -7,7 +7,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{ArrayRef, Float64Array, RecordBatch, RecordBatchOptions};
 use datafusion::arrow::buffer::NullBuffer;
 use silverpack::scan::{BatchLayout, Column, Needs, Task, histogram_array, label_columns};
-use silverpack::series::{Kind, Omission, Run, Samples, SeriesList};
+use silverpack::series::{Kind, Omission, Run, Samples, SeriesList, Tally};
 use silverpack::{LabelsRef, Result};
 
 use super::counter::Counter;
@@ -66,7 +66,10 @@ pub(crate) struct GridReader {
 }
 
 impl GridReader {
-    pub(crate) fn new(grid: Grid, claims: Claims) -> Self {
+    pub(crate) fn new(mut grid: Grid, claims: Claims) -> Self {
+        if claims.is_repeat() {
+            grid.tally = Tally::default();
+        }
         let (task, samples, waiting, position, counter, points) = Default::default();
         Self { grid, claims, task, samples, waiting, position, counter, is_prepared: false, points }
     }
@@ -92,7 +95,8 @@ impl GridReader {
             // The next task may repeat this one's last timestamp, so the points from there on wait for it.
             let goes_on = self.claims.is_mid_series() && series + 1 == task.series().len();
             let until = if goes_on { self.samples.times[rows.end - 1].saturating_sub(1) } else { i64::MAX };
-            let position = self.position.get_or_insert_with(|| self.grid.start(rows.start));
+            let position =
+                self.position.get_or_insert_with(|| self.grid.start(rows.start, task.is_from_prometheus(series)));
             let (first, out) = (points.samples.len(), (&mut points.samples, BATCH_POINTS));
             let is_done = self.grid.evaluate((&self.samples, rows.end), &mut self.counter, position, until, out);
             if points.samples.len() > first {

@@ -20,6 +20,7 @@ use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Par
 use futures::{TryStreamExt, future, stream};
 use silverpack::Plan;
 
+use super::Passes;
 use super::queue::{Claims, Queue, Share, locked};
 use crate::error::external;
 
@@ -44,8 +45,10 @@ pub(crate) struct Scan {
 }
 
 impl Scan {
-    fn queue(&self) -> Arc<Queue> {
-        Queue::new(self.plan.clone(), self.share, self.partitioning.partition_count())
+    fn queue(self: &Arc<Self>, context: &TaskContext) -> Arc<Queue> {
+        let passes = context.session_config().get_extension::<Passes>();
+        let (plan, is_repeat) = passes.map_or_else(|| (self.plan.clone(), false), |passes| passes.start(self));
+        Queue::new(plan, self.share, self.partitioning.partition_count(), is_repeat)
     }
 
     pub(crate) fn into_exec(self) -> Arc<dyn ExecutionPlan> {
@@ -65,22 +68,20 @@ struct ScanExec {
     scan: Arc<Scan>,
     properties: Arc<PlanProperties>,
     /// The current pass, and the partitions that have joined it.
-    pass: Mutex<(Arc<Queue>, Vec<usize>)>,
+    pass: Mutex<Option<(Arc<Queue>, Vec<usize>)>>,
     metrics: ExecutionPlanMetricsSet,
 }
 
 impl ScanExec {
     fn new(scan: Arc<Scan>, properties: Arc<PlanProperties>) -> Arc<Self> {
-        let pass = Mutex::new((scan.queue(), Vec::new()));
-        Arc::new(Self { scan, properties, pass, metrics: ExecutionPlanMetricsSet::new() })
+        Arc::new(Self { scan, properties, pass: Mutex::default(), metrics: ExecutionPlanMetricsSet::new() })
     }
 
     /// A partition that runs a second time starts a new pass.
-    fn join(&self, partition: usize) -> Claims {
-        let (queue, joined) = &mut *locked(&self.pass);
-        if joined.contains(&partition) {
-            (*queue, *joined) = (self.scan.queue(), Vec::new());
-        }
+    fn join(&self, partition: usize, context: &TaskContext) -> Claims {
+        let mut pass = locked(&self.pass);
+        pass.take_if(|(_, joined)| joined.contains(&partition));
+        let (queue, joined) = pass.get_or_insert_with(|| (self.scan.queue(context), Vec::new()));
         joined.push(partition);
         Claims::new(queue.clone())
     }
@@ -114,9 +115,9 @@ impl ExecutionPlan for ScanExec {
         Ok(Self::new(self.scan.clone(), self.properties.clone()))
     }
 
-    fn execute(&self, partition: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let (mut batches, metrics) =
-            ((self.scan.read)(self.join(partition)), BaselineMetrics::new(&self.metrics, partition));
+            ((self.scan.read)(self.join(partition, &context)), BaselineMetrics::new(&self.metrics, partition));
         let mut left = self.scan.limit.unwrap_or(usize::MAX);
         let steps = std::iter::from_fn(move || {
             let _timer = (left > 0).then(|| metrics.elapsed_compute().timer())?;

@@ -27,12 +27,13 @@ pub(super) struct Queue {
     planner: Mutex<Planner>,
     ready: Mutex<VecDeque<Claim>>,
     ahead: usize,
+    is_repeat: bool,
 }
 
 impl Queue {
-    pub(super) fn new(plan: Plan, share: Share, partitions: usize) -> Arc<Self> {
+    pub(super) fn new(plan: Plan, share: Share, partitions: usize, is_repeat: bool) -> Arc<Self> {
         let planner = Mutex::new(Planner { plan: Some(plan), tasks: None, share });
-        Arc::new(Self { planner, ready: Mutex::default(), ahead: CLAIMS_AHEAD * (partitions - 1) })
+        Arc::new(Self { planner, ready: Mutex::default(), ahead: CLAIMS_AHEAD * (partitions - 1), is_repeat })
     }
 
     fn claim(&self) -> Option<Claim> {
@@ -89,6 +90,11 @@ pub(crate) struct Claims {
 impl Claims {
     pub(super) fn new(queue: Arc<Queue>) -> Self {
         Self { queue, claimed: Claim::new() }
+    }
+
+    /// Whether the query has computed the same rows before, and counted what it left out of them.
+    pub(crate) fn is_repeat(&self) -> bool {
+        self.queue.is_repeat
     }
 
     /// Whether the last series of the latest task goes on in the next. It needs [`Share::WholeSeries`].

@@ -38,7 +38,11 @@ impl TableProviderFactory for Factory {
                 }
             }
         }
-        let mut plan = Plan::new(Dataset::open_with(&command.locations, &options).map_err(external)?);
+        // The session's own options need not apply to every table.
+        let sources = Dataset::find_sources(&command.locations, &options).map_err(external)?;
+        let own = OpenOptions { source_label: options.source_label.clone(), ..OpenOptions::default() };
+        own.check_against(&sources).map_err(external)?;
+        let mut plan = Plan::new(Dataset::from_sources(sources, &options).map_err(external)?);
         plan.keeps_stale = keeps_stale;
         Ok(if lists_series { Arc::new(SeriesTable::new(plan)?) } else { Arc::new(SamplesTable::new(plan)?) })
     }

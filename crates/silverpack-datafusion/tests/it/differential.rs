@@ -1,10 +1,14 @@
 //! Generated queries give the same rows with the rule, without it, and on a plain table in memory.
 
+use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use fastrand::Rng;
-use silverpack::Labels;
+use silverpack::ingest::export::{self, export_with};
+use silverpack::scan::Needs;
 use silverpack::series::{STALE_BITS, Samples, Value};
+use silverpack::{Dataset, Labels, OpenOptions, Plan};
 use silverpack_datafusion::datafusion::arrow::array::{
     ArrayRef, Float64Array, RecordBatch, StringArray, TimestampMillisecondArray,
 };
@@ -193,7 +197,6 @@ fn aggregate_query(rng: &mut Rng, table: &str) -> String {
 }
 
 struct Engines {
-    _archive: Archive,
     with_rule: Session,
     without_rule: Session,
     plain: Session,
@@ -201,10 +204,21 @@ struct Engines {
 
 impl Engines {
     fn new(contents: &Contents) -> Self {
-        let archive = Archive::new(contents);
-        let (with_rule, without_rule) = (session(archive.plan()), session(archive.plan()));
+        Self::over(Archive::new(contents).plan(), contents)
+    }
+
+    /// `contents` is what the plan's sources should read as. They are open, so their files may be gone.
+    fn over(plan: Plan, contents: &Contents) -> Self {
+        let (with_rule, without_rule) = (session(plan.clone()), session(plan));
         assert!(without_rule.context().remove_optimizer_rule(AggregateInScan::NAME));
-        Self { _archive: archive, with_rule, without_rule, plain: in_memory(contents) }
+        Self { with_rule, without_rule, plain: in_memory(contents) }
+    }
+
+    fn agree_on_many(&self, rng: &mut Rng) {
+        assert!((0..40).filter(|_| self.agree_on(&aggregate_query(rng, "samples"))).count() > 10);
+        for condition in ON_TIME {
+            self.agree_on(&format!("SELECT series, timestamp, value FROM samples WHERE {condition}"));
+        }
     }
 
     /// Returns whether the rule applied.
@@ -308,4 +322,100 @@ fn windows_and_orders_agree() {
         let sql = format!("SELECT {} FROM samples WHERE value > 39 ORDER BY {order}", order.split(' ').next().unwrap());
         assert_eq!(rows(&engines.with_rule, &sql), rows(&engines.plain, &sql), "{sql}");
     }
+}
+
+/// The samples that `keep` accepts by their time.
+fn filtered(contents: &Contents, mut keep: impl FnMut(i64) -> bool) -> Contents {
+    let mut kept = Contents::new();
+    for (labels, samples) in contents {
+        for row in (0..samples.len()).filter(|&row| keep(samples.times[row])) {
+            let value = samples.extras.value(samples.extras.kind(row), samples.words[row]);
+            kept.entry(labels.clone()).or_default().push(samples.times[row], value, 0);
+        }
+    }
+    kept
+}
+
+/// What a block can hold: one float a moment.
+fn as_floats(contents: &Contents) -> Contents {
+    let convert = |samples: &Samples| {
+        let mut floats = Samples::default();
+        for row in (0..samples.len()).filter(|&row| row == 0 || samples.times[row - 1] < samples.times[row]) {
+            let value = samples.extras.kind(row).to_f64(samples.words[row]).unwrap_or(0.25);
+            floats.push(samples.times[row], Value::Float(value), 0);
+        }
+        floats
+    };
+    contents.iter().map(|(labels, samples)| (labels.clone(), convert(samples))).collect()
+}
+
+/// A series of texts, which blocks cannot hold but queries ask for.
+fn texts() -> Contents {
+    let mut samples = Samples::default();
+    samples.push(START, Value::Text("on"), 0);
+    [("door".parse().unwrap(), samples)].into()
+}
+
+fn write_blocks(contents: &Contents, folder: &Path) {
+    let options = export::Options { block_duration: Some(Duration::from_hours(1)), ..Default::default() };
+    export_with(&Archive::new(contents).plan(), folder, &options, |_| ()).unwrap();
+}
+
+#[test]
+fn blocks_agree() {
+    let (mut rng, folder, texts) = (rng(6), tempfile::tempdir().unwrap(), (texts(), Archive::new(&texts())));
+    let mut contents = as_floats(&generate(&mut rng, 30, 2000));
+    write_blocks(&contents, folder.path());
+    contents.extend(texts.0);
+    Engines::over(Plan::new(Dataset::open([folder.path(), texts.1.0.path()]).unwrap()), &contents)
+        .agree_on_many(&mut rng);
+}
+
+#[test]
+fn overlapping_sources_agree() {
+    let (mut rng, folder) = (rng(7), tempfile::tempdir().unwrap());
+    let mut contents = as_floats(&generate(&mut rng, 30, 2000));
+    let within =
+        |minutes: std::ops::Range<i64>| filtered(&contents, |time| minutes.contains(&((time - START) / 60_000)));
+    write_blocks(&within(50..150), folder.path());
+    let archives = [within(0..80), within(70..i64::MAX), within(100..110), texts()].map(|part| Archive::new(&part));
+    let paths = archives.iter().map(|archive| archive.0.path()).chain([folder.path()]);
+    let plan = Plan::new(Dataset::open(paths).unwrap());
+    contents.extend(texts());
+    Engines::over(plan, &contents).agree_on_many(&mut rng);
+}
+
+#[test]
+fn replicas_agree_with_their_whole_scan() {
+    let (mut rng, folder) = (rng(8), tempfile::tempdir().unwrap());
+    let truth = as_floats(&generate(&mut rng, 30, 2000));
+    let mut replica = |name: &str, delay: i64| -> Contents {
+        let outages: Vec<_> = (0..30).map(|_| rng.u8(..4) == 0).collect();
+        let seen = filtered(&truth, |time| !outages[((time - START) / 600_000) as usize % outages.len()]);
+        let relabel = |(labels, mut samples): (Labels, Samples)| {
+            samples.times.iter_mut().for_each(|time| *time += delay);
+            let pairs = labels.as_ref().iter().chain([(b"copy"[..].into(), name.as_bytes().into())]);
+            (Labels::new(pairs).unwrap(), samples)
+        };
+        seen.into_iter().map(relabel).collect()
+    };
+    write_blocks(&replica("a", 0), folder.path());
+    let archives = [replica("b", 1700), texts()].map(|part| Archive::new(&part));
+    let paths = archives.iter().map(|archive| archive.0.path()).chain([folder.path()]);
+    let options = OpenOptions { replica_labels: vec!["copy".into()], ..OpenOptions::default() };
+    let (plan, mut joined) = (Plan::new(Dataset::open_with(paths, &options).unwrap()), Contents::new());
+    for decoded in plan.map_tasks(|task| task.decode(Needs::ALL)) {
+        decoded.unwrap().runs().for_each(|(labels, _, run)| joined.entry(labels.to_owned()).or_default().extend(run));
+    }
+    let engines = Engines::over(plan.clone(), &joined);
+    engines.agree_on_many(&mut rng);
+
+    let omitted = |sql| {
+        plan.dataset.tally().take();
+        batches(&engines.with_rule, sql);
+        plan.dataset.tally().take()
+    };
+    let once = omitted("SELECT max(value) FROM samples");
+    assert!(!once.is_empty());
+    assert_eq!(omitted("SELECT count(*) FROM samples WHERE value = (SELECT max(value) FROM samples)"), once);
 }

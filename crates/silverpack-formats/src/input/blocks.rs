@@ -1,17 +1,26 @@
 //! Text, cut into blocks of whole records that can be parsed on any thread.
 
 use std::io::{ErrorKind, Read};
+use std::path::Path;
 use std::sync::mpsc::{Receiver, Sender, channel};
 
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use memchr::{memchr, memchr_iter, memrchr};
+use serde::de::IgnoredAny;
+use silverpack::series::{Omission, Tally};
 
 use super::csv::split::end_of_records;
+use super::growing::may_be_growing;
 use super::{Error, Options, Place, Problem, Result};
 
 const BLOCK_BYTES: usize = 1 << 20;
 const MAX_RECORD_MIB: usize = 64;
+const OPEN_END: Omission = Omission("inputs end without a line break; if one was cut short, so may its last value be");
+const HELD_BACK: Omission = Omission(
+    "last lines NOT added, since they have no line break and may still be being written; run it again once the line \
+     is ended, or its file has not changed for five minutes",
+);
 
 /// Whole records. Each ends with a line feed, except perhaps the file's last.
 pub(super) struct Block {
@@ -53,7 +62,10 @@ pub(super) struct Blocks<'a> {
     /// If set, line feeds inside quoted fields end no record.
     pub(super) delimiter: Option<u8>,
     /// Whether the last line lacked its line end.
-    pub(super) ends_open: bool,
+    ends_open: bool,
+    /// A local file, whose last line is held back if it lacks its line end and the file may still be growing.
+    pub(super) growing: Option<&'a Path>,
+    has_held_back: bool,
 }
 
 impl<'a> Blocks<'a> {
@@ -74,6 +86,8 @@ impl<'a> Blocks<'a> {
             has_bare_returns,
             delimiter,
             ends_open,
+            growing: None,
+            has_held_back: false,
         })
     }
 
@@ -90,6 +104,28 @@ impl<'a> Blocks<'a> {
 
     pub(super) fn is_finished(&self) -> bool {
         self.is_finished
+    }
+
+    /// Counts how the text ended. `may_be_cut` says that a last line would read well even if it had been cut short.
+    pub(super) fn report_end(&self, tally: &Tally, may_be_cut: bool) {
+        tally.add(OPEN_END, u64::from(self.ends_open && may_be_cut));
+        tally.add(HELD_BACK, self.has_held_back.into());
+    }
+
+    /// Whether some of the text was left for a later run.
+    pub(super) fn has_held_back(&self) -> bool {
+        self.has_held_back
+    }
+
+    /// At the end of the text, drops what follows the last whole record, if more of that may be on its way.
+    fn hold_back(&mut self, end: usize) {
+        let rest = self.pending[end..].trim_ascii();
+        let is_whole =
+            || rest == b"# EOF" || rest.starts_with(b"{") && serde_json::from_slice::<IgnoredAny>(rest).is_ok();
+        if !rest.is_empty() && self.growing.is_some_and(may_be_growing) && !is_whole() {
+            self.pending.truncate(end);
+            self.has_held_back = true;
+        }
     }
 
     /// Drops the first `len` bytes of the head.
@@ -127,12 +163,20 @@ impl<'a> Blocks<'a> {
         if self.has_bare_returns == Some(true) {
             self.pending.iter_mut().for_each(|byte| *byte = if *byte == b'\r' { b'\n' } else { *byte });
         }
+        if self.is_finished {
+            self.hold_back(memrchr(b'\n', &self.pending).map_or(0, |at| at + 1));
+        }
         Ok(())
     }
 
     fn next_block(&mut self) -> Result<Option<Block>> {
         let end = loop {
             let end = match self.delimiter {
+                Some(delimiter) if self.is_finished && self.growing.is_some() => {
+                    // The last line end may be inside quotes.
+                    self.hold_back(end_of_records(&self.pending, delimiter).unwrap_or(0));
+                    break self.pending.len();
+                }
                 _ if self.is_finished => break self.pending.len(),
                 Some(delimiter) => end_of_records(&self.pending, delimiter),
                 None => memrchr(b'\n', &self.pending).map(|at| at + 1),

@@ -7,14 +7,17 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use silverpack::storage::{Blob, Storage, UnmappedFiles};
-use tempfile::NamedTempFile;
 
+use super::growing::LocalFile;
 use super::{Error, Result};
+
+/// How many of an input's last bytes [`Content::tail`] gives.
+const TAIL_BYTES: u64 = 64;
 
 /// Where bytes come from.
 pub(super) enum Origin<'a> {
-    /// A local file. It is read rather than mapped, so that it adds nothing to the process's size.
-    File(&'a Path),
+    /// It is read rather than mapped, so that it adds nothing to the process's size.
+    File(&'a Path, Box<LocalFile>),
     Object(Arc<dyn Blob>),
     Stream(Box<dyn Read + 'a>),
 }
@@ -36,26 +39,36 @@ pub(super) struct Content<'a> {
     pub(super) container: Container,
     pub(super) reader: Box<dyn Read + 'a>,
     /// The same bytes, if they can be read by range.
-    blob: Option<Arc<dyn Blob>>,
+    whole: Option<Whole<'a>>,
+    pub(super) is_compressed: bool,
+}
+
+enum Whole<'a> {
+    File(&'a Path),
+    Object(Arc<dyn Blob>),
 }
 
 impl<'a> Origin<'a> {
     pub(super) fn at(path: &'a Path, storage: &dyn Storage) -> Result<Self> {
+        let io = silverpack::Error::io(path);
         Ok(match path.metadata() {
             _ if path == Path::new("-") => Self::Stream(Box::new(io::stdin().lock())),
-            Ok(metadata) if metadata.is_file() => Self::File(path),
-            Ok(_) => Self::Stream(Box::new(File::open(path).map_err(silverpack::Error::io(path))?)),
+            Ok(metadata) if metadata.is_file() => Self::File(path, LocalFile::open(path).map_err(io)?.into()),
+            Ok(_) => Self::Stream(Box::new(File::open(path).map_err(io)?)),
             Err(_) => Self::Object(storage.open(path)?),
         })
     }
 
-    pub(super) fn open(self) -> Result<Content<'a>> {
-        let (reader, blob): (Box<dyn Read>, _) = match self {
-            Self::File(path) => {
-                (Box::new(File::open(path).map_err(Error::of)?), Some(UnmappedFiles::default().open(path)?))
-            }
-            Self::Object(blob) => (Box::new(RandomAccess::new(blob.clone())), Some(blob)),
-            Self::Stream(reader) => (reader, None),
+    /// Fails if what has been read is no longer what the file holds. Objects are checked at each request.
+    pub(super) fn check(&self) -> Result<()> {
+        if let Self::File(_, file) = self { file.check().map_err(Error::of) } else { Ok(()) }
+    }
+
+    pub(super) fn open(&mut self) -> Result<Content<'_>> {
+        let (reader, whole): (Box<dyn Read>, _) = match self {
+            Self::File(path, file) => (Box::new(&**file), Some(Whole::File(path))),
+            Self::Object(blob) => (Box::new(RandomAccess::new(blob.clone())), Some(Whole::Object(blob.clone()))),
+            Self::Stream(reader) => (Box::new(reader), None),
         };
         let (container, reader) = peek(reader).map_err(Error::of)?;
         let unpacked: Box<dyn Read> = match container {
@@ -63,10 +76,10 @@ impl<'a> Origin<'a> {
                 Box::new(flate2::bufread::MultiGzDecoder::new(BufReader::with_capacity(1 << 17, reader)))
             }
             Container::Zstd => Box::new(zstd::Decoder::new(reader).map_err(Error::of)?),
-            _ => return Ok(Content { container, reader, blob }),
+            _ => return Ok(Content { container, reader, whole, is_compressed: false }),
         };
         let (container, reader) = peek(unpacked).map_err(Error::of)?;
-        Ok(Content { container, reader, blob: None })
+        Ok(Content { container, reader, whole: None, is_compressed: true })
     }
 }
 
@@ -96,18 +109,34 @@ fn peek<'a>(mut reader: Box<dyn Read + 'a>) -> io::Result<(Container, Box<dyn Re
 impl Content<'_> {
     /// The last few bytes, if they can be had without reading the rest.
     pub(super) fn tail(&self) -> Result<Bytes> {
-        let read = |blob: &Arc<dyn Blob>| blob.read(blob.size().saturating_sub(64), blob.size().min(64));
-        Ok(self.blob.as_ref().map(read).transpose()?.unwrap_or_default())
+        let of_file = |path| {
+            let (mut file, mut tail) = (File::open(path)?, Vec::new());
+            file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(TAIL_BYTES)))?;
+            file.take(TAIL_BYTES).read_to_end(&mut tail).map(|_| tail.into())
+        };
+        match &self.whole {
+            Some(Whole::File(path)) => of_file(path).map_err(|error: io::Error| Error::of(error)),
+            Some(Whole::Object(blob)) => {
+                Ok(blob.read(blob.size().saturating_sub(TAIL_BYTES), blob.size().min(TAIL_BYTES))?)
+            }
+            None => Ok(Bytes::new()),
+        }
     }
 
     /// The bytes by range. A stream is first copied to a temporary file.
     pub(super) fn into_blob(mut self, temp_dir: &Path) -> Result<RandomAccess> {
-        if let Some(blob) = self.blob {
-            return Ok(RandomAccess::new(blob));
-        }
-        let mut copy = NamedTempFile::new_in(temp_dir).map_err(silverpack::Error::io(temp_dir))?;
-        io::copy(&mut self.reader, &mut copy).map_err(Error::of)?;
-        Ok(RandomAccess { blob: UnmappedFiles::default().open(copy.path())?, position: 0, _copy: Some(Arc::new(copy)) })
+        Ok(RandomAccess::new(match self.whole {
+            Some(Whole::File(path)) => UnmappedFiles::default().open(path)?,
+            Some(Whole::Object(blob)) => blob,
+            None => {
+                let mut copy = tempfile::tempfile_in(temp_dir).map_err(silverpack::Error::io(temp_dir))?;
+                let failed = |error: io::Error| {
+                    io::Error::new(error.kind(), format!("copying it to {}: {error}", temp_dir.display()))
+                };
+                io::copy(&mut self.reader, &mut copy).map_err(failed).map_err(Error::of)?;
+                UnmappedFiles::default().adopt(temp_dir, copy)?
+            }
+        }))
     }
 }
 
@@ -116,12 +145,11 @@ impl Content<'_> {
 pub(super) struct RandomAccess {
     pub(super) blob: Arc<dyn Blob>,
     pub(super) position: u64,
-    _copy: Option<Arc<NamedTempFile>>,
 }
 
 impl RandomAccess {
     fn new(blob: Arc<dyn Blob>) -> Self {
-        Self { blob, position: 0, _copy: None }
+        Self { blob, position: 0 }
     }
 }
 

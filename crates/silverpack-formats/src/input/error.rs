@@ -3,6 +3,8 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use super::{EpochUnit, Role};
+
 /// The result of reading input.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -25,7 +27,7 @@ pub(super) fn check_room(len: usize) -> Outcome {
 pub enum Error {
     #[error("{0}")]
     Core(#[from] silverpack::Error),
-    #[error("{path}: {place}{problem}")]
+    #[error("{path}{}{place}{problem}", if path.as_os_str().is_empty() { "" } else { ": " })]
     Input { path: PathBuf, place: Place, problem: Box<Problem> },
     #[error("`{text}` is not one of: {choices}")]
     Choice { text: String, choices: String },
@@ -39,8 +41,10 @@ impl Error {
     /// Whether the options are at fault, rather than the data.
     pub fn is_usage(&self) -> bool {
         match self {
-            Self::Core(_) => false,
-            Self::Input { problem, .. } => matches!(**problem, Problem::UnknownColumn { .. } | Problem::TwoRoles(_)),
+            Self::Core(error) => error.is_usage(),
+            Self::Input { problem, .. } => {
+                matches!(**problem, Problem::UnknownColumn { .. } | Problem::TwoRoles(_) | Problem::NotRejects)
+            }
             Self::Choice { .. } | Self::Zone(_) | Self::Encoding(_) => true,
         }
     }
@@ -91,6 +95,12 @@ pub enum Problem {
     Parquet(#[from] parquet::errors::ParquetError),
     #[error("it is damaged, and its decoder gave up")]
     Undecodable,
+    #[error(
+        "it is a table of {0}, whose folder also keeps deleted rows; read it with a {0} reader, and pack the rows that this gives"
+    )]
+    ManagedTable(&'static str),
+    #[error("it is there already, and is no list of rejected records; give --rejects another name")]
+    NotRejects,
     #[error("it is empty")]
     Empty,
     #[error("it looks like {0}, which is not read; unpack it or export it as CSV")]
@@ -153,6 +163,27 @@ pub enum Problem {
     HiddenLabel(String),
     #[error("{0}; if the column is a plain label, name it in --labels")]
     Series(silverpack::Error),
+    #[error("it is {here} here, but {elsewhere} in another part of the table; name it in --labels or in --values")]
+    RoleDiffers { here: Role, elsewhere: Role },
+    #[error("{first} and {second} would both be the metric `{metric}`, and run together; {advice}")]
+    OneMetric { first: String, second: String, metric: String, advice: &'static str },
+    #[error(
+        "{0} rows repeat a timestamp of their series, so a label column may be missing; keep that column or \
+         `series`, or pass --merge if they are one series"
+    )]
+    Collisions(u64),
+    #[error(
+        "`{0}` has more digits than a double or 64 bits hold; name the column in --labels, or in --values to round it"
+    )]
+    Rounded(String),
+    #[error("it names the time zone `{0}`, which has no one meaning; pass --timezone")]
+    VagueZone(String),
+    #[error(
+        "the time `{text}` is outside 1980 to 2100 in this format's unit, but not in {unit}; pass --time-unit {unit}, or --time-unit {own} if it is meant"
+    )]
+    OtherUnit { text: String, unit: EpochUnit, own: EpochUnit },
+    #[error("its times need both nanoseconds and years outside 1678 to 2262, or lie beyond any calendar")]
+    Int96Range,
     #[error("the row has values but no {0}; --rejects FILE sets such rows aside")]
     Missing(&'static str),
     #[error(
@@ -184,7 +215,9 @@ impl Problem {
         match self {
             Self::InColumn { problem, .. } => problem.is_rejectable(),
             Self::Truncated | Self::Timeless | Self::MaybeOpenMetrics | Self::JsonArray => false,
-            Self::AmbiguousDate(_) | Self::AmbiguousNumber(_) | Self::TooManyColumns(_) => false,
+            Self::OneMetric { .. } | Self::AmbiguousDate(_) | Self::AmbiguousNumber(_) | Self::TooManyColumns(_) => {
+                false
+            }
             _ => true,
         }
     }

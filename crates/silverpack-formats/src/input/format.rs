@@ -85,6 +85,12 @@ pub(super) fn stem(path: &Path) -> String {
     split_name(path).0
 }
 
+/// A folder's name without a format's extension: Spark's tables have names such as `readings.parquet`.
+pub(super) fn without_format(name: &str) -> String {
+    let (stem, format) = split_name(Path::new(name));
+    format.map_or(name.into(), |_| stem)
+}
+
 fn split_name(path: &Path) -> (String, Option<Format>) {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let split = |name| str::rsplit_once(name, '.').filter(|(stem, _)| !stem.is_empty());
@@ -102,15 +108,17 @@ fn split_name(path: &Path) -> (String, Option<Format>) {
 }
 
 /// Reads one input to its end.
-pub(super) fn read(job: &mut Job<'_>, origin: Origin<'_>) -> Result<()> {
-    dispatch(job, origin).map_err(|error| error.in_file(job.path))
+pub(super) fn read(job: &mut Job<'_>, mut origin: Origin<'_>) -> Result<()> {
+    let outcome = dispatch(job, &mut origin);
+    // A file that was overwritten meanwhile explains any other fault.
+    origin.check().and(outcome).map_err(|error| error.in_file(job.path))
 }
 
-fn dispatch(job: &mut Job<'_>, origin: Origin<'_>) -> Result<()> {
+fn dispatch(job: &mut Job<'_>, origin: &mut Origin<'_>) -> Result<()> {
     let named = job.options.format.or(Format::of_path(job.path));
     let content = origin.open()?;
     match (named, content.container) {
-        (_, Container::Nothing) if job.is_live => return Ok(()),
+        (_, Container::Nothing) if job.may_be_empty => return Ok(()),
         (Some(Format::OpenMetrics), Container::Nothing) => {}
         (_, Container::Nothing) => return Err(Problem::Empty.into()),
         (_, Container::Foreign(kind)) => return Err(Problem::Foreign(kind).into()),
@@ -123,10 +131,15 @@ fn dispatch(job: &mut Job<'_>, origin: Origin<'_>) -> Result<()> {
         (Some(Format::Arrow), _) | (None, Container::ArrowStream) => return arrow::read_stream(job, content.reader),
         _ => {}
     }
-    let tail = content.tail()?;
+    let (tail, growing) = (content.tail()?, job.local.filter(|_| job.options.is_appending && !content.is_compressed));
     let mut blocks = Blocks::new(content.reader, job.options, job.is_live)?;
+    blocks.growing = growing;
+    if blocks.head(1)?.is_empty() && blocks.has_held_back() {
+        blocks.report_end(job.tally, false);
+        return Ok(());
+    }
     let head = blocks.head(1)?;
-    match named.unwrap_or_else(|| Format::of_text(head)) {
+    match *job.format.insert(named.unwrap_or_else(|| Format::of_text(head))) {
         Format::Tsv => csv::read(job, blocks, Some(b'\t')),
         Format::JsonLines => jsonl::read(job, blocks),
         Format::Influx => influx::read(job, blocks),

@@ -9,12 +9,11 @@ use silverpack::series::{MetricMetadata, Omission, Tally};
 
 use super::error::Outcome;
 use super::rejects::Rejects;
-use super::{Error, Options, Place, Problem, Result};
+use super::table::Summary;
+use super::text::influx::FieldNames;
+use super::{Error, Format, Options, Place, Problem, Result};
 
 const REJECTED: Omission = Omission("bad records set aside in the --rejects file");
-pub(super) const OPEN_END: Omission =
-    Omission("inputs end without a line break; if one was cut short, so may its last value be");
-
 /// The most chunks parsed at once. More would only wait for the sorter, which takes them one at a time.
 pub(super) const MOST_RUNNING: usize = 16;
 
@@ -71,39 +70,59 @@ impl Parsed {
     }
 }
 
-/// Takes a chunk's samples and clears its batch. It is also given [`Job::possible_ids`].
-type Deliver<'a> = dyn FnMut(&mut Parsed, &[String]) -> Result<()> + 'a;
+/// Takes a chunk's samples and clears its batch. It is also given the job's format and table.
+type Deliver<'a> = dyn FnMut(&mut Parsed, Option<Format>, Option<&Summary>) -> Result<()> + 'a;
 
 /// The reading of one input.
 pub(super) struct Job<'a> {
     pub(super) path: &'a Path,
+    /// The path that it is read from, or `-`, unless it is just some reader.
+    pub(super) local: Option<&'a Path>,
     /// The metric for a column called `value`.
     pub(super) name: &'a str,
     pub(super) options: &'a Options,
     pub(super) tally: &'a Tally,
     /// Whether records are wanted as they arrive, so that nothing may wait for later ones.
     pub(super) is_live: bool,
+    /// Whether having no bytes at all is no fault.
+    pub(super) may_be_empty: bool,
     pub(super) metadata: BTreeMap<String, MetricMetadata>,
-    /// A table's layout, in words.
-    pub(super) layout: Option<String>,
-    /// Metrics whose integers might really tell series apart.
-    pub(super) possible_ids: Vec<String>,
+    /// These two are set once they are known.
+    pub(super) format: Option<Format>,
+    pub(super) table: Option<Summary>,
+    pub(super) field_names: &'a FieldNames,
     rejects: &'a mut Rejects,
     deliver: &'a mut Deliver<'a>,
 }
 
+/// What the inputs of one command share.
+pub(super) struct Shared<'a> {
+    pub(super) options: &'a Options,
+    pub(super) tally: &'a Tally,
+    pub(super) field_names: FieldNames,
+    pub(super) rejects: Rejects,
+}
+
 impl<'a> Job<'a> {
-    pub(super) fn new(
-        path: &'a Path,
-        stem: &'a str,
-        options: &'a Options,
-        tally: &'a Tally,
-        rejects: &'a mut Rejects,
-        deliver: &'a mut Deliver<'a>,
-    ) -> Self {
-        let (name, (is_live, metadata, layout, possible_ids)) =
+    pub(super) fn new(path: &'a Path, stem: &'a str, shared: &'a mut Shared<'_>, deliver: &'a mut Deliver<'a>) -> Self {
+        let Shared { options, tally, field_names, rejects } = shared;
+        let (name, (local, is_live, may_be_empty, metadata, format, table)) =
             (options.metric.as_deref().unwrap_or(stem), Default::default());
-        Self { path, name, options, tally, is_live, metadata, layout, possible_ids, rejects, deliver }
+        Self {
+            path,
+            local,
+            name,
+            options,
+            tally,
+            is_live,
+            may_be_empty,
+            metadata,
+            format,
+            table,
+            field_names,
+            rejects,
+            deliver,
+        }
     }
 
     /// Reads `chunks` on this thread and parses them on the rayon pool, a few ahead of the one being delivered.
@@ -161,7 +180,7 @@ impl<'a> Job<'a> {
             }
             parsed.metadata.extend((*known != before).then(|| (family, known.clone())));
         }
-        (self.deliver)(parsed, &self.possible_ids).inspect(|()| parsed.metadata.clear())
+        (self.deliver)(parsed, self.format, self.table.as_ref()).inspect(|()| parsed.metadata.clear())
     }
 }
 

@@ -13,7 +13,7 @@ use super::blocks::{Block, Blocks};
 use super::error::{MAX_FIELDS, Outcome, utf8};
 use super::job::{Bad, Job};
 use super::table::{self, Cell, Header, Rows};
-use super::{Place, Problem, Result};
+use super::{Place, Problem, Result, parts};
 
 const MAX_COLUMNS: usize = 1 << 14;
 const MAX_DEPTH: usize = 16;
@@ -156,6 +156,11 @@ impl Rows for Chunk {
                             return Err(Box::new(Problem::Syntax("each key once")).in_column(key));
                         }
                     }
+                    for (column, text) in &header.partitions {
+                        if cells[*column].is_absent() {
+                            cells[*column] = text.as_deref().map_or(Cell::Null, Cell::Text);
+                        }
+                    }
                     visit(&cells)
                 });
             if let Err(problem) = outcome {
@@ -166,13 +171,14 @@ impl Rows for Chunk {
     }
 }
 
-pub(super) fn read(job: &mut Job<'_>, blocks: Blocks<'_>) -> Result<()> {
-    let mut chunks = blocks.map(|block| block.map(Chunk::new));
+pub(super) fn read(job: &mut Job<'_>, mut blocks: Blocks<'_>) -> Result<()> {
+    let mut chunks = blocks.by_ref().map(|block| block.map(Chunk::new));
     let Some(first) = chunks.next().transpose()? else { return Ok(()) };
-    let header = Header { names: first.new_keys(&Header::default())?, ..Header::default() };
+    let mut header = Header { names: first.new_keys(&Header::default())?, ..Header::default() };
     if header.names.is_empty() {
         first.for_each(&header, |_| Ok(()), |bad| Err(super::Error::at(bad.place, bad.problem)))?;
     }
+    header.add_partitions(parts::partitions(job.path));
     let mut chunks = [Ok(first)].into_iter().chain(chunks);
     let (layout, taken) = table::settle(job, header, &mut chunks)?;
     if job.is_live {
@@ -197,5 +203,7 @@ pub(super) fn read(job: &mut Job<'_>, blocks: Blocks<'_>) -> Result<()> {
         };
         table::parse(&layout, &chunk, parsed, tally)
     })?;
+    blocks.report_end(tally, false);
+    job.table = Some(lock().summary());
     table::check_columns(&lock(), options)
 }

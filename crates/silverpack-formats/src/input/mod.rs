@@ -5,6 +5,7 @@
 //! ```
 //! Each input becomes a source of its own, so the scan filters and combines them like any others.
 
+mod applied;
 mod arrow;
 mod blocks;
 mod bytes;
@@ -12,14 +13,18 @@ mod csv;
 mod discover;
 mod error;
 mod format;
+mod growing;
+mod intake;
 mod job;
 mod jsonl;
-mod number;
+pub(crate) mod number;
 mod options;
+mod parts;
 mod rejects;
+mod replacing;
 mod table;
 mod text;
-mod time;
+pub(crate) mod time;
 
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
@@ -29,23 +34,29 @@ use arrow_array::RecordBatchReader;
 pub use error::{Error, Place, Problem, Result};
 pub use format::Format;
 pub use options::{ClockChange, DecimalMark, EpochUnit, Options};
-use silverpack::ingest::sort::{Batch, Sorted, Sorter};
-use silverpack::series::{MetricMetadata, Omission, Tally};
-use silverpack::{Dataset, OpenOptions, Plan, WriteOptions};
+use silverpack::ingest::sort::{self, Batch, Sorted, Sorter};
+use silverpack::series::{MetricMetadata, Tally};
+use silverpack::storage::{MappedFiles, shown};
+use silverpack::{Dataset, OpenOptions, Plan};
+pub use table::Role;
 
+use self::applied::Applied;
 use self::bytes::Origin;
-use self::job::{Job, Parsed};
+use self::intake::Intake;
+use self::job::{Job, Parsed, Shared};
 use self::rejects::Rejects;
-
-const NO_SAMPLES: Omission = Omission("inputs held no samples");
+use self::table::Summary;
 
 /// Sources and files, read as one.
 pub struct Input {
     dataset: Dataset,
     /// The archive that is the whole dataset, if there is one.
     only: Option<Sorted>,
-    write: WriteOptions,
+    sort: sort::Options,
+    output: Option<PathBuf>,
     layouts: Vec<String>,
+    roles: Vec<(String, Role)>,
+    skipped: Vec<PathBuf>,
 }
 
 impl Input {
@@ -59,13 +70,33 @@ impl Input {
         &self.layouts
     }
 
+    /// What each column of the tables was taken as. One that tables disagree about comes once for each role.
+    pub fn roles(&self) -> &[(String, Role)] {
+        &self.roles
+    }
+
+    /// The files in folders that were not read, for their extension.
+    pub fn skipped(&self) -> &[PathBuf] {
+        &self.skipped
+    }
+
     /// As [`silverpack::pack`], for a plan of this input's dataset. The whole of one file is not encoded again.
+    ///
+    /// If `out` is for [`Options::output`], it fails where committing that would lose samples or store none.
     pub fn pack<W: Write>(&self, plan: &Plan, out: W, mut progress: impl FnMut(u64)) -> silverpack::Result<W> {
-        match &self.only {
-            Some(sorted) if plan.is_whole() => {
-                sorted.write_to(out).inspect(|_| progress(self.dataset.stored_samples()))
-            }
-            _ => silverpack::pack(plan, out, self.write, progress),
+        self.output.iter().try_for_each(|output| replacing::check_selection(output, plan))?;
+        let mut samples = 0;
+        let mut count = |more| {
+            samples += more;
+            progress(more);
+        };
+        let out = match &self.only {
+            Some(sorted) if plan.is_whole() => sorted.write_to(out).inspect(|_| count(self.dataset.stored_samples())),
+            _ => silverpack::ingest::pack_in(plan, out, self.sort.write, &self.sort.temp_dir, count),
+        }?;
+        match &self.output {
+            Some(_) if samples == 0 => Err(silverpack::Error::NoSamples),
+            output => output.iter().try_for_each(|output| replacing::check_outcome(output, plan)).map(|()| out),
         }
     }
 }
@@ -95,22 +126,43 @@ pub fn open_with_progress(
     mut progress: impl FnMut(u64),
 ) -> Result<Input> {
     let found = discover::find(paths, options, opening)?;
-    let mut intake = Intake::new(options, opening)?;
-    for path in &found.files {
-        let origin = Origin::at(path, &*opening.storage)?;
-        // A URL may hold a secret, which must reach no message and no name.
-        let path = &silverpack::storage::shown(path);
-        let (path, name) =
-            if path == Path::new("-") { (Path::new("stdin"), "value".into()) } else { (&**path, format::stem(path)) };
-        intake.read(path, &name, &mut progress, |job| format::read(job, origin))?;
+    if let Some(output) = &options.output {
+        let files: Vec<_> = found.inputs.iter().flat_map(|files| &files.paths).collect();
+        replacing::check_inputs(output, &files, &found.sources, opening)?;
     }
-    intake.finish(found.sources)
+    let mut intake = Intake::new(options, opening)?;
+    for files in &found.inputs {
+        // A URL may hold a secret, which must reach no message and no name.
+        let called = |path: &Path| if path == Path::new("-") { "stdin".into() } else { shown(path) };
+        let name = match &files.table {
+            Some(folder) => folder_name(folder),
+            None if files.paths[0] == Path::new("-") => "value".into(),
+            None => format::stem(&called(&files.paths[0])),
+        };
+        for path in &files.paths {
+            let origin = Origin::at(path, &*opening.storage)?;
+            intake.read(&called(path), Some(path), &name, &mut progress, |job| {
+                job.may_be_empty = files.table.is_some();
+                format::read(job, origin)
+            })?;
+        }
+        intake.end_origin(files.table.as_ref().unwrap_or(&called(&files.paths[0])))?;
+    }
+    Ok(Input { skipped: found.skipped, ..intake.finish(found.sources)? })
+}
+
+fn folder_name(folder: &Path) -> String {
+    let resolved = folder.file_name().map_or_else(|| folder.canonicalize().unwrap_or_default(), PathBuf::from);
+    resolved.file_name().map_or("value".into(), |name| format::without_format(&name.to_string_lossy()))
 }
 
 /// Reads one file from `reader`. Its format and the name of a `value` column follow from `path`.
 pub fn read(reader: impl Read, path: &Path, options: &Options, opening: &OpenOptions) -> Result<Input> {
     let mut intake = Intake::new(options, opening)?;
-    intake.read(path, &format::stem(path), &mut |_| (), |job| format::read(job, Origin::Stream(Box::new(reader))))?;
+    intake.read(path, None, &format::stem(path), &mut |_| (), |job| {
+        format::read(job, Origin::Stream(Box::new(reader)))
+    })?;
+    intake.end_origin(path)?;
     intake.finish(Vec::new())
 }
 
@@ -122,7 +174,8 @@ pub fn read_arrow(
     opening: &OpenOptions,
 ) -> Result<Input> {
     let mut intake = Intake::new(options, opening)?;
-    intake.read(Path::new(name), name, &mut |_| (), |job| arrow::read_batches(job, reader))?;
+    intake.read(Path::new(name), None, name, &mut |_| (), |job| arrow::read_batches(job, reader))?;
+    intake.end_origin(Path::new(name))?;
     intake.finish(Vec::new())
 }
 
@@ -134,16 +187,39 @@ pub fn stream(
     reader: impl Read,
     options: &Options,
     tally: &Tally,
+    sink: impl FnMut(&Batch, &[(String, MetricMetadata)]) -> silverpack::Result<()>,
+) -> Result<()> {
+    follow(Origin::Stream(Box::new(reader)), None, options, tally, sink)
+}
+
+/// As [`stream`], from a named pipe, or from standard input for `-`.
+pub fn stream_from(
+    path: &Path,
+    options: &Options,
+    tally: &Tally,
+    sink: impl FnMut(&Batch, &[(String, MetricMetadata)]) -> silverpack::Result<()>,
+) -> Result<()> {
+    follow(Origin::at(path, &MappedFiles)?, Some(path), options, tally, sink)
+}
+
+fn follow(
+    origin: Origin<'_>,
+    local: Option<&Path>,
+    options: &Options,
+    tally: &Tally,
     mut sink: impl FnMut(&Batch, &[(String, MetricMetadata)]) -> silverpack::Result<()>,
 ) -> Result<()> {
-    let path = Path::new("stdin");
-    let mut rejects = Rejects::appending(options)?;
-    let mut is_first = true;
-    let mut deliver = |parsed: &mut Parsed, ids: &[String]| {
-        if !ids.is_empty() && std::mem::take(&mut is_first) {
-            let mut sorter = Sorter::new(options.sort.clone());
-            parsed.batch.runs().try_for_each(|(labels, run)| sorter.write(labels, parsed.batch.unit(), run))?;
-            table::check_repeats(&sorter.seal(path)?, ids)?;
+    let (path, mut is_first) = (Path::new("stdin"), true);
+    let mut deliver = |parsed: &mut Parsed, format, table: Option<&Summary>| {
+        if !parsed.batch.is_empty() && std::mem::take(&mut is_first) {
+            let mut applied = Applied::default();
+            applied.add(format, table);
+            applied.check(options)?;
+            if let Some(table) = table.filter(|table| !table.possible_ids.is_empty()) {
+                let mut sorter = Sorter::new(options.sort.clone());
+                parsed.batch.runs().try_for_each(|(labels, run)| sorter.write(labels, parsed.batch.unit(), run))?;
+                table::check_repeats(&sorter.seal(path)?, &table.possible_ids)?;
+            }
         }
         if !parsed.batch.is_empty() || !parsed.metadata.is_empty() {
             sink(&parsed.batch, &parsed.metadata)?;
@@ -151,59 +227,8 @@ pub fn stream(
         parsed.batch.clear(options.sort.write.memory / 16);
         Ok(())
     };
-    let mut job = Job::new(path, "value", options, tally, &mut rejects, &mut deliver);
-    job.is_live = true;
-    format::read(&mut job, Origin::Stream(Box::new(reader)))
-}
-
-/// The inputs read so far.
-struct Intake<'a> {
-    options: &'a Options,
-    opening: &'a OpenOptions,
-    sorter: Sorter,
-    sorted: Vec<Sorted>,
-    rejects: Rejects,
-    layouts: Vec<String>,
-}
-
-impl<'a> Intake<'a> {
-    fn new(options: &'a Options, opening: &'a OpenOptions) -> Result<Self> {
-        let (sorter, rejects) = (Sorter::new(options.sort.clone()), Rejects::whole(options)?);
-        Ok(Self { options, opening, sorter, sorted: Vec::new(), rejects, layouts: Vec::new() })
-    }
-
-    fn read(
-        &mut self,
-        path: &Path,
-        name: &str,
-        progress: &mut dyn FnMut(u64),
-        read: impl FnOnce(&mut Job<'_>) -> Result<()>,
-    ) -> Result<()> {
-        let mut deliver = |parsed: &mut Parsed, _: &[String]| {
-            progress(parsed.batch.len() as u64);
-            Ok(self.sorter.add(&mut parsed.batch)?)
-        };
-        let mut job = Job::new(path, name, self.options, &self.opening.tally, &mut self.rejects, &mut deliver);
-        read(&mut job)?;
-        let Job { metadata, layout, possible_ids, .. } = job;
-        metadata.into_iter().for_each(|(family, about)| self.sorter.describe(family, about));
-        let sorted = self.sorter.seal(path).map_err(|error| Error::from(error).in_file(path))?;
-        table::check_repeats(&sorted, &possible_ids).map_err(|error| error.in_file(path))?;
-        self.opening.tally.add(NO_SAMPLES, u64::from(sorted.source().info().samples == 0));
-        self.layouts.extend(layout.filter(|layout| !self.layouts.contains(layout)));
-        self.sorted.push(sorted);
-        Ok(())
-    }
-
-    fn finish(mut self, mut sources: Vec<std::sync::Arc<dyn silverpack::series::Source>>) -> Result<Input> {
-        sources.extend(self.sorted.iter().map(Sorted::source));
-        let first = sources.first().cloned();
-        let dataset = Dataset::from_sources(sources, self.opening)?;
-        // A source that the dataset has wrapped, to change its labels, is no longer what the archive holds.
-        let is_as_read = dataset.sources().len() == 1
-            && dataset.sources().zip(&first).all(|(kept, read)| std::sync::Arc::ptr_eq(kept, read));
-        self.rejects.commit()?;
-        let only = self.sorted.pop().filter(|_| is_as_read);
-        Ok(Input { dataset, only, write: self.options.sort.write, layouts: self.layouts })
-    }
+    let mut shared = Shared { options, tally, field_names: Default::default(), rejects: Rejects::new(options, true)? };
+    let mut job = Job::new(path, "value", &mut shared, &mut deliver);
+    (job.local, job.is_live, job.may_be_empty) = (local, true, true);
+    format::read(&mut job, origin)
 }

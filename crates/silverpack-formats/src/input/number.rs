@@ -10,7 +10,7 @@ pub(super) const EXACT_DIGITS: usize = 16;
 
 /// A decimal number or a special value. One too large for a double is neither.
 #[inline(always)]
-pub(super) fn float(text: &[u8]) -> Option<f64> {
+pub(crate) fn float(text: &[u8]) -> Option<f64> {
     short_decimal(text).or_else(|| any_float(text))
 }
 
@@ -82,13 +82,13 @@ pub(super) fn split_sign(text: &[u8]) -> (bool, &[u8]) {
 }
 
 #[inline]
-pub(super) fn is_digits(text: &[u8]) -> bool {
+pub(crate) fn is_digits(text: &[u8]) -> bool {
     !text.is_empty() && text.iter().all(u8::is_ascii_digit)
 }
 
 /// The value of at most 19 digits.
 #[inline]
-pub(super) fn digits(text: &[u8]) -> Option<u64> {
+pub(crate) fn digits(text: &[u8]) -> Option<u64> {
     let add = |sum: u64, byte: &u8| byte.is_ascii_digit().then(|| sum * 10 + u64::from(byte - b'0'));
     (1..=19).contains(&text.len()).then(|| text.iter().try_fold(0, add))?
 }
@@ -117,7 +117,10 @@ pub(super) fn float_or_exact(text: &[u8]) -> Option<Value<'static>> {
 /// Whether `value` only approximates the integer in `text`.
 pub(super) fn is_rounded(text: &[u8], value: f64) -> bool {
     let digits = split_sign(text).1;
-    is_digits(digits) && format!("{:0width$.0}", value.abs(), width = digits.len().min(400)).as_bytes() != digits
+    let (value, width) = (value.abs(), digits.len().min(400));
+    // Some programs print a large double in full, and others its shortest digits with zeros behind them.
+    is_digits(digits)
+        && [format!("{value:0width$.0}"), format!("{value:0width$}")].iter().all(|it| it.as_bytes() != digits)
 }
 
 /// Rewrites a number with this decimal mark, and perhaps grouped thousands, as programs write it.
@@ -154,6 +157,16 @@ pub(super) fn without_ornaments(text: &[u8]) -> Option<&[u8]> {
 pub(super) fn boolean(text: &[u8]) -> Option<bool> {
     let is_true = text.eq_ignore_ascii_case(b"true");
     (is_true || text.eq_ignore_ascii_case(b"false")).then_some(is_true)
+}
+
+/// Other words for true and false, in turn. They are booleans only in a column that has nothing else.
+pub(super) const FLAG_WORDS: [&str; 6] = ["t", "f", "T", "F", "yes", "no"];
+
+/// The position of `text` in [`FLAG_WORDS`].
+pub(super) fn flag_word(text: &[u8]) -> Option<usize> {
+    FLAG_WORDS
+        .iter()
+        .position(|word| word.as_bytes() == text || word.len() > 1 && text.eq_ignore_ascii_case(word.as_bytes()))
 }
 
 /// How tables say that there is no value.

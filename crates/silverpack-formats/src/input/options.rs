@@ -47,6 +47,13 @@ pub struct Options {
     pub rejects: Option<PathBuf>,
     /// Whether `rejects` may replace an existing file.
     pub force: bool,
+    /// Whether CSV is read and written as it is, without the `'` that keeps a spreadsheet from running text.
+    pub raw_text: bool,
+    /// The archive that is to be written. It must not lose any input by replacing it, nor be empty.
+    pub output: Option<PathBuf>,
+    /// Whether the samples are for an append folder. A file may then still be growing, so a last line without a line
+    /// break waits for a later run, and `rejects` is added to.
+    pub is_appending: bool,
     /// The memory, codec and temporary folder to sort with.
     pub sort: sort::Options,
 }
@@ -82,6 +89,12 @@ pub(super) fn choose<T: Copy>(text: &str, choices: &[(&'static str, T)]) -> Resu
     let found = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text));
     let names = || choices.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ");
     found.map(|&(_, choice)| choice).ok_or_else(|| Error::Choice { text: text.into(), choices: names() })
+}
+
+impl std::fmt::Display for EpochUnit {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(["s", "ms", "us", "ns"][*self as usize])
+    }
 }
 
 impl FromStr for EpochUnit {

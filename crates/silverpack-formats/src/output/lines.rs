@@ -12,7 +12,8 @@ use silverpack::series::Tally;
 
 use super::cells::Style;
 use super::rows::Row;
-use super::{Error, Format, Result, gather, openmetrics};
+use super::{Error, Format, Result, gather, guard, openmetrics};
+use crate::formula::guarded;
 
 /// The text made ahead for one batch. Very long labels would otherwise make it any size.
 const MAX_TEXT_BYTES: usize = 32 << 20;
@@ -37,9 +38,11 @@ impl LineFormat {
     pub(super) fn new(format: Format, schema: &Schema, tally: &Tally) -> Result<Option<Self>> {
         let mut header = Vec::new();
         match format {
-            Format::Csv => {
-                for field in schema.fields() {
-                    Style::Csv.push_text(field.name(), &mut header);
+            Format::Csv | Format::RawCsv => {
+                for name in schema.fields().iter().map(|field| field.name()) {
+                    let shown = if format == Format::Csv { guarded(name) } else { name.into() };
+                    tally.add(guard::GUARDED, u64::from(shown != **name));
+                    Style::Csv.push_text(&shown, &mut header);
                     header.push(b',');
                 }
                 if let Some(last) = header.last_mut() {
@@ -63,7 +66,7 @@ impl LineFormat {
     ) -> Result<()> {
         out.write_all(&self.header)?;
         let format = self.clone();
-        for done in plan.map_tasks(move |task| layout.batch(task).map(|rows| (rows.num_rows(), format.render(&rows)))) {
+        for done in plan.map_tasks(move |task| layout.batch(task).map(|rows| (rows.num_rows(), format.start(&rows)))) {
             let (rows, lines) = done?;
             self.write(lines?, out)?;
             progress(rows as u64);
@@ -81,11 +84,21 @@ impl LineFormat {
         let mut group = next_group()?;
         out.write_all(&self.header).map_err(Error::from)?;
         while !group.is_empty() {
-            let rendered: Vec<_> = group.par_iter().map(|batch| self.render(batch)).collect();
+            let rendered: Vec<_> = group.par_iter().map(|batch| self.start(batch)).collect();
             rendered.into_iter().try_for_each(|lines| self.write(lines?, out))?;
             group = next_group()?;
         }
         Ok(self.finish(out)?)
+    }
+
+    /// As [`render`](Self::render), for rows that have not been guarded yet.
+    fn start(&self, batch: &RecordBatch) -> Result<Lines> {
+        if self.format != Format::Csv || batch.num_columns() == 0 {
+            return self.render(batch);
+        }
+        let names = batch.schema_ref().fields().iter().map(|field| field.name());
+        let columns = batch.columns().iter().map(|array| guard::column(array, &self.tally));
+        self.render(&RecordBatch::try_from_iter(names.zip(columns.collect::<Result<Vec<_>, _>>()?))?)
     }
 
     fn render(&self, batch: &RecordBatch) -> Result<Lines> {
@@ -95,7 +108,7 @@ impl LineFormat {
             return fill(text, batch, |row, out| samples.push(row, out));
         }
         let names = batch.schema_ref().fields().iter().map(|field| field.name().as_str());
-        let style = if self.format == Format::Csv { Style::Csv } else { Style::Json };
+        let style = if self.format == Format::Jsonl { Style::Json } else { Style::Csv };
         let mut record = Row::new(names, batch.columns(), style)?;
         fill(text, batch, |row, out| Ok(record.push(row, out)?))
     }

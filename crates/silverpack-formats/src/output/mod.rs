@@ -13,6 +13,7 @@
 //! ```
 
 mod cells;
+mod guard;
 mod lines;
 mod openmetrics;
 mod parquet;
@@ -40,7 +41,10 @@ pub enum Format {
     /// Aligned columns, safe to show on a terminal.
     Table,
     /// RFC 4180 with a header. Null is an empty cell, and empty text is `""`.
+    /// Text that a spreadsheet would run as a formula gets a leading `'`.
     Csv,
+    /// CSV in which all text is as it is.
+    RawCsv,
     /// One JSON object a row.
     Jsonl,
     /// An Arrow IPC stream.

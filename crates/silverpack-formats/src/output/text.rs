@@ -158,6 +158,11 @@ impl Clock {
     }
 }
 
+/// A message as it is safe to show on a terminal: control characters other than line breaks become escapes.
+pub fn printable_lines(text: &str) -> String {
+    text.split('\n').map(printable).collect::<Vec<_>>().join("\n")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

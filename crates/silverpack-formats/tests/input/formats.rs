@@ -63,10 +63,14 @@ fn what_a_scan_writes_is_read_back_unchanged() {
         let by_label =
             [&["__name__", "Job", "job", "label_value", "label_timestamp", "timestamp", "value"][..], &exact].concat();
         let scan = ReaderBuilder::new(dataset.clone());
-        for scan in [scan.clone(), scan.with_columns(&by_label).unwrap()] {
-            for (format, name) in TABLES {
-                assert_eq!(read(name, written(&scan, format)), lines(&dataset), "{name}");
-            }
+        let merging = OpenOptions { merge: true, ..OpenOptions::default() };
+        for (format, name) in TABLES {
+            assert_eq!(read(name, written(&scan, format)), lines(&dataset), "{name}");
+            // Without `series`, repeated timestamps might come from a label that was dropped.
+            let bytes = written(&scan.clone().with_columns(&by_label).unwrap(), format);
+            refuses(name, &bytes, &["--merge"]);
+            let input = input::read(&bytes[..], name.as_ref(), &Options::default(), &merging).unwrap();
+            assert_eq!(lines(input.dataset()), lines(&dataset), "{name}");
         }
     }
     let dataset =
@@ -179,4 +183,10 @@ fn a_line_cannot_ask_for_much_memory() {
     refuses("a.jsonl", format!("{{{}\"ts\":1}}\n", many("\"a\":1,")), &["131072 keys"]);
     refuses("a.prom", format!("m{{{}}} 1 1\n", many("a=\"\",")), &["line 1", "131072"]);
     refuses("a.lp", format!("m {}b=1 1\n", many("a=1,")), &["line 1", "131072"]);
+}
+
+#[test]
+fn a_scan_whose_header_has_changed_case_keeps_its_types() {
+    let table = "SERIES,TIMESTAMP,VALUE,VALUE_INT\nm,2025-01-01,3.0,3\n";
+    assert_eq!(read("a.csv", table), ["m 2025-01-01T00:00:00Z Int(3)"]);
 }

@@ -15,9 +15,10 @@ fn openmetrics_counts_seconds_and_prometheus_milliseconds() {
     for name in ["a.om", "a.prom", "stdin"] {
         assert_eq!(read(name, "m 1 1735689600\n# EOF\n"), ["m 2025-01-01T00:00:00Z 1.0"]);
     }
-    assert_eq!(read("a.prom", "m 1 1735689600\n"), ["m 1970-01-21T02:08:09.6Z 1.0"]);
-    refuses("stdin", "m 1 1735689600\n", &["line 1", "--input-format"]);
-    refuses("a.prom", "m 1 1735689600\n".repeat(80_000) + "# EOF\n", &["line 80001", "--input-format"]);
+    assert_eq!(read("a.prom", "m 1 1735689600000\n"), ["m 2025-01-01T00:00:00Z 1.0"]);
+    refuses("a.prom", "m 1 1735689600\n", &["line 1", "--time-unit s"]);
+    refuses("stdin", "m 1 1735689600\n", &["line 1", "--time-unit s"]);
+    refuses("a.prom", "m 1 1735689600000\n".repeat(80_000) + "# EOF\n", &["line 80001", "--input-format"]);
 }
 
 #[test]

@@ -93,3 +93,19 @@ fn a_zone_applies_to_times_that_name_none() {
     berlin.clock_change = Some(ClockChange::Later);
     assert_eq!(times(&["2025-10-26 02:30"], &berlin).unwrap(), ["2025-10-26T01:30:00Z"]);
 }
+
+#[test]
+fn a_columns_name_may_state_its_zone() {
+    let read = |name: &str| try_read("a.csv", format!("\"{name}\",m\n2025-07-01 12:00,1\n"), &Options::default());
+    for (name, time) in [
+        ("Time, GMT-07:00", "19:00"),
+        ("time (UTC+5:30)", "06:30"),
+        ("t (Europe/Berlin)", "10:00"),
+        ("time_utc", "12:00"),
+    ] {
+        assert_eq!(read(name).unwrap(), [format!("m 2025-07-01T{time}:00Z 1.0")]);
+    }
+    for name in ["Time (EST)", "date_time_gmt_07_00", "Date Time, Gmt 07:00"] {
+        assert!(read(name).unwrap_err().contains("--timezone"), "{name}");
+    }
+}

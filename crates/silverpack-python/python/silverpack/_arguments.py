@@ -2,12 +2,15 @@
 
 import datetime
 import logging
+import numbers
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TypeAlias, TypedDict
 
 from ._errors import UsageError
+
+logger = logging.getLogger("silverpack")
 
 Path: TypeAlias = str | os.PathLike[str]
 Names: TypeAlias = str | Iterable[str]
@@ -52,23 +55,12 @@ class Opening:
         self.memory = memory
 
 
-@dataclass(frozen=True)
-class Condition:
-    column: str
-    test: str
-    operands: tuple[str, ...] = ()
-    negated: bool = False
-
-
 @dataclass
 class Narrowing:
     selectors: list[str]
     start: str | None
     end: str | None
     keep_stale: bool
-    floors: list[str] = field(default_factory=list)
-    ceilings: list[str] = field(default_factory=list)
-    conditions: list[Condition] = field(default_factory=list)
     split: tuple[str | None, str | None] = (None, None)
 
 
@@ -82,6 +74,9 @@ def narrow(match: Names | None, start: Time | None, end: Time | None, keep_stale
 def time_text(time: Time | None) -> str | None:
     if isinstance(time, datetime.date):
         return time.isoformat()
+    # With a sign, 2014 is a Unix time and no year.
+    if isinstance(time, numbers.Integral):
+        return f"{int(time):+}"
     return None if time is None else str(time)
 
 
@@ -101,4 +96,4 @@ def log_omissions(counts: Mapping[str, int], earlier: Mapping[str, int]) -> None
     for what, count in counts.items():
         if count > earlier.get(what, 0):
             level = logging.INFO if what.startswith("stale markers") else logging.WARNING
-            logging.getLogger("silverpack").log(level, "%s %s", f"{count - earlier.get(what, 0):,}", what)
+            logger.log(level, "%s %s", f"{count - earlier.get(what, 0):,}", what)

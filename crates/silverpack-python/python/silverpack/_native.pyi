@@ -1,14 +1,15 @@
 from collections.abc import Sequence
-from typing import final
+from typing import TypedDict, final
 
 from ._arguments import Narrowing, Opening
-from ._pack import Packing
+from ._pack import Packing, Role
 
 __version__: str
 
 @final
 class Rows:
     def collect(self) -> Rows: ...
+    def spare_source(self, output: str) -> None: ...
     def most_rows(self) -> int | None: ...
     def start(self) -> Reading: ...
     def __arrow_c_schema__(self) -> object: ...
@@ -30,6 +31,14 @@ class Source:
     def sql(self, query: str, narrowing: Narrowing | None) -> Rows: ...
     def resample(self, selector: str, step: str, times: Narrowing) -> Rows: ...
 
+class _Packed(TypedDict):
+    samples: int
+    bytes: int
+    omissions: dict[str, int]
+    roles: list[tuple[str, Role]]
+    layouts: list[str]
+    skipped: list[str]
+
 def pack(
     paths: Sequence[str], frame: object, path: str, packing: Packing, opening: Opening, narrowing: Narrowing
-) -> tuple[int, int, dict[str, int]]: ...
+) -> _Packed: ...

@@ -6,10 +6,11 @@ import os
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol, Unpack, runtime_checkable
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol, TypeAlias, Unpack, runtime_checkable
 
 from . import _native
-from ._arguments import Names, Opening, OpenOptions, Path, Time, log_omissions, names, narrow, paths, time_text
+from ._arguments import Names, Opening, OpenOptions, Path, Time, log_omissions, logger, names, narrow, paths, time_text
+from ._result import Result
 
 if TYPE_CHECKING:
     import pandas
@@ -19,15 +20,26 @@ if TYPE_CHECKING:
 class Frame(Protocol):
     """A table of pyarrow, Polars, DuckDB, silverpack or any other library that speaks Arrow."""
 
-    def __arrow_c_stream__(self, requested_schema: object = None) -> object: ...
+    def __arrow_c_stream__(self) -> object: ...
 
 
-class Packed(NamedTuple):
-    """What `pack` wrote, and what it left out or collapsed by rule."""
+Role: TypeAlias = Literal["time", "label", "metric"]
 
+
+class _Counts(NamedTuple):
     samples: int
     bytes: int
     omissions: dict[str, int]
+
+
+class Packed(_Counts):
+    """What `pack` wrote, and what it left out or collapsed by rule. It unpacks to those three fields."""
+
+    roles: dict[str, Role]
+    """What each column of the tables was taken as."""
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()[:-1]}, roles={self.roles})"
 
 
 @dataclass
@@ -53,6 +65,7 @@ class Packing:
     decimal: str | None
     skip_lines: int | None
     header_rows: int | None
+    raw_text: bool
 
 
 def pack(
@@ -80,6 +93,7 @@ def pack(
     decimal: Literal[".", ","] | None = None,
     skip_lines: int | None = None,
     header_rows: int | None = None,
+    raw_text: bool = False,
     rejects: Path | None = None,
     temp_dir: Path | None = None,
     **options: Unpack[OpenOptions],
@@ -112,7 +126,10 @@ def pack(
         decimal=decimal,
         skip_lines=skip_lines,
         header_rows=header_rows,
+        raw_text=raw_text,
     )
+    if isinstance(data, Result):
+        data._rows.spare_source(os.fspath(output))
     if sys.modules.get("pandas") is not None:
         import pandas
 
@@ -121,6 +138,12 @@ def pack(
         if isinstance(data, pandas.DataFrame | pandas.Series):
             data = from_pandas(pandas.DataFrame(data))
     inputs, stream = ([], data.__arrow_c_stream__()) if isinstance(data, Frame) else (paths(data), None)
-    packed = Packed(*_native.pack(inputs, stream, os.fspath(output), packing, opening, narrow(match, start, end)))
-    log_omissions(packed.omissions, {})
+    done = _native.pack(inputs, stream, os.fspath(output), packing, opening, narrow(match, start, end))
+    for layout in done["layouts"]:
+        logger.info("%s", layout)
+    for skipped in done["skipped"][:10]:
+        logger.warning("%s: not read; name it to read it", skipped)
+    log_omissions(done["omissions"], {})
+    packed = Packed(done["samples"], done["bytes"], done["omissions"])
+    packed.roles = dict(done["roles"])
     return packed

@@ -80,8 +80,8 @@ class Source:
     ) -> Result:
         """Aligns series in a wide frame: a row for each multiple of `step`, and a column for each series.
 
-        A cell holds the series' last value of the five minutes up to its time, or null. In pandas the times
-        are the index.
+        A cell holds the series' last value of the step up to its time, or null. It looks back at least five
+        minutes, and for Prometheus's series only that. In pandas the times are the index.
         """
         if isinstance(step, datetime.timedelta):
             step = f"{step // datetime.timedelta(microseconds=1)}us"

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import dataclasses
-import datetime
 import json
 import pickle
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
 import pyarrow
 from pyspark.sql import datasource as api
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
-from pyspark.sql.types import StringType, StructType, TimestampType
+from pyspark.sql.types import StructType
 
-from ._arguments import Condition, Narrowing, narrow
+from ._arguments import Narrowing, narrow
 from ._errors import Error, UsageError
 from ._source import Source, open
 
@@ -23,25 +22,9 @@ _SAMPLES_A_PARTITION = 4_000_000
 _MOST_PARTITIONS = 2_000
 # Labels reach Spark as plain strings, so a batch is far larger there than here.
 _BATCH_ROWS = 16_384
-_MICROSECOND = datetime.timedelta(microseconds=1)
 _STORAGE_PREFIX = "storage."
-_OPTIONS = {"path", "paths", "match", "start", "end", "columns", "keep_stale", "partitions", "pushdown"}
+_OPTIONS = {"path", "paths", "match", "start", "end", "columns", "keep_stale", "partitions"}
 _OPTIONS |= {"source_label", "merge", "replica_labels", "resolutions", "mmap"}
-
-# For each filter on text: the test, and whether the filter is its opposite.
-_TEXT_TESTS: dict[type[api.Filter], tuple[str, bool]] = {
-    api.EqualTo: ("in", False),
-    api.In: ("in", False),
-    api.IsNull: ("is_null", False),
-    api.IsNotNull: ("is_null", True),
-    api.StringStartsWith: ("starts_with", False),
-    api.StringEndsWith: ("ends_with", False),
-    api.StringContains: ("contains", False),
-    api.LessThan: ("<", False),
-    api.GreaterThanOrEqual: ("<", True),
-    api.GreaterThan: (">", False),
-    api.LessThanOrEqual: (">", True),
-}
 
 
 class SilverpackDataSource(api.DataSource):
@@ -49,6 +32,8 @@ class SilverpackDataSource(api.DataSource):
 
     def __init__(self, options: dict[str, str]) -> None:
         super().__init__(options)
+        if "pushdown" in options:
+            raise UsageError("there is no option `pushdown`; narrow the scan with `match`, `start` and `end`")
         if unknown := [name for name in options if name not in _OPTIONS and not name.startswith(_STORAGE_PREFIX)]:
             raise UsageError(f"no option `{unknown[0]}`; the options are: {', '.join(sorted(_OPTIONS))}, storage.*")
         source = open(
@@ -77,8 +62,7 @@ class SilverpackDataSource(api.DataSource):
     def reader(self, schema: StructType) -> api.DataSourceReader:
         match, start, end, partitions = map(self.options.get, ("match", "start", "end", "partitions"))
         narrowing = narrow(match, start, end, self._flag("keep_stale", False))
-        reader = _FilteringReader if self._flag("pushdown", False) else _Reader
-        return reader(self._source, schema, narrowing, None if partitions is None else int(partitions))
+        return _Reader(self._source, schema, narrowing, None if partitions is None else int(partitions))
 
     def _flag(self, name: str, default: bool) -> bool:
         text = self.options.get(name, str(default)).lower()
@@ -91,6 +75,10 @@ class SilverpackDataSource(api.DataSource):
 
 
 class _Reader(api.DataSourceReader):
+    """It takes none of a query's filters. Spark (4.3) keeps one reader for each `load`, the last that it planned, so
+    every other query on that frame would silently get the rows of that one.
+    """
+
     def __init__(self, source: bytes, schema: StructType, narrowing: Narrowing, partitions: int | None) -> None:
         self._source = source
         self._schema = schema
@@ -104,54 +92,13 @@ class _Reader(api.DataSourceReader):
     def read(self, partition: api.InputPartition) -> Iterator[pyarrow.RecordBatch]:
         narrowing = dataclasses.replace(self._narrowing, split=partition.value)
         schema = to_arrow_schema(self._schema, timezone="UTC")
-        rows = _reopen(self._source)._handle.scan(narrowing, schema.names)
+        source = _reopen(self._source)
+        rows = source._handle.scan(narrowing, schema.names)
         for batch in pyarrow.RecordBatchReader.from_stream(rows):
             for start in range(0, batch.num_rows, _BATCH_ROWS):
                 columns = batch.slice(start, _BATCH_ROWS).columns
                 yield pyarrow.RecordBatch.from_arrays(list(map(_cast, columns, schema)), schema=schema)
-
-
-class _FilteringReader(_Reader):
-    """Takes Spark's filters as well. It is not the default, because Spark (4.3) keeps one reader for each `load`,
-    the last that it planned: any other query on that frame would silently get this one's rows.
-    """
-
-    def pushFilters(self, filters: list[api.Filter]) -> Iterable[api.Filter]:
-        return [given for given in filters if not self._push(given)]
-
-    def _push(self, given: api.Filter) -> bool:
-        """Narrows the scan by a filter, and returns whether that leaves Spark nothing to check."""
-        test: Any = given.child if isinstance(given, api.Not) else given
-        column = test.attribute[0]
-        kind = self._schema[column].dataType if len(test.attribute) == 1 else None
-        if column == "timestamp" and kind == TimestampType():
-            return self._push_time(given)
-        # A string type with a collation is not equal to the plain one.
-        if kind != StringType() or column == "value_text" or type(test) not in _TEXT_TESTS:
-            return False
-        operands = tuple(test.value) if isinstance(test, api.In) else (test.value,) if hasattr(test, "value") else ()
-        if not all(isinstance(operand, str) for operand in operands):
-            return False
-        name, is_opposite = _TEXT_TESTS[type(test)]
-        self._narrowing.conditions.append(Condition(column, name, operands, is_opposite != (test is not given)))
-        return True
-
-    def _push_time(self, given: api.Filter) -> bool:
-        time = getattr(given, "value", None)
-        if not isinstance(time, datetime.datetime) or not 1 < time.year < 9999:
-            return isinstance(given, api.IsNotNull)
-        at, after = time.isoformat(), (time + _MICROSECOND).isoformat()
-        bounds: dict[type[api.Filter], tuple[list[str], list[str]]] = {
-            api.EqualTo: ([at], [after]),
-            api.GreaterThanOrEqual: ([at], []),
-            api.GreaterThan: ([after], []),
-            api.LessThan: ([], [at]),
-            api.LessThanOrEqual: ([], [after]),
-        }
-        floors, ceilings = bounds.get(type(given), ([], []))
-        self._narrowing.floors += floors
-        self._narrowing.ceilings += ceilings
-        return type(given) in bounds
+        source._log_omissions()
 
 
 @lru_cache(maxsize=1)

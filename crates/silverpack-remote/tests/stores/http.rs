@@ -61,3 +61,25 @@ fn a_server_without_ranges_is_named_as_the_cause() {
     let message = open(Remote::default(), &format!("http://127.0.0.1:{port}/a.svp")).unwrap_err().to_string();
     assert!(message.contains("Range request not supported"), "{message}");
 }
+
+#[test]
+fn a_server_that_refuses_ranges_from_the_end_is_asked_for_the_size() {
+    for status in ["501 Not Implemented", "416 Range Not Satisfiable", "400 Bad Request"] {
+        let (bytes, served) = (archive(4, 0), archive(4, 0));
+        let port = serve(move |head, _| match header(head, "range").map(|it| it[6..].split_once('-').unwrap()) {
+            None => response("200 OK", "", &served)
+                .split_inclusive(|&byte| byte == b'\n')
+                .take(4)
+                .flatten()
+                .copied()
+                .collect(),
+            Some(("", _)) => response(status, "", b""),
+            Some((first, last)) => {
+                let place = format!("content-range: bytes {first}-{last}/{}\r\n", served.len());
+                response("206 Partial Content", &place, &served[first.parse().unwrap()..=last.parse().unwrap()])
+            }
+        });
+        let dataset = open(Remote::default(), &format!("http://127.0.0.1:{port}/a.svp")).unwrap();
+        assert!(scan(&dataset, EVERYTHING).unwrap() == expected(&bytes, EVERYTHING));
+    }
+}

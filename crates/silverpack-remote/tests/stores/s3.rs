@@ -9,7 +9,7 @@ use silverpack::{Dataset, Error, Result};
 use silverpack_remote::Remote;
 
 use crate::seaweed::{KEY, SECRET, Seaweed};
-use crate::web::Relay;
+use crate::web::{Relay, response, serve};
 use crate::{EVERYTHING, EXAMPLE, archive, expected, open, scan};
 
 fn client(port: u16) -> Remote {
@@ -22,6 +22,18 @@ fn put(remote: &Remote, url: &str, bytes: &[u8], replace: bool) -> Result<u64> {
     let mut output = remote.create(url.as_ref(), replace)?;
     output.write_all(bytes).map_err(Error::Write)?;
     output.commit()
+}
+
+#[test]
+fn a_listing_that_is_cut_short_without_a_way_on_is_an_error() {
+    let listing = "<ListBucketResult><IsTruncated>true</IsTruncated><Contents><Key>data/a.svp</Key><Size>9</Size>\
+                   <LastModified>2025-01-01T00:00:00Z</LastModified></Contents></ListBucketResult>";
+    let port = serve(move |head, _| match head.contains("list-type=2") {
+        true => response("200 OK", "", listing.as_bytes()),
+        false => response("404 Not Found", "", b""),
+    });
+    let message = client(port).list("s3://test/data/".as_ref()).map(|_| ()).unwrap_err().to_string();
+    assert!(message.contains("listing"), "{message}");
 }
 
 /// The server, reached directly or through a relay.
@@ -81,7 +93,7 @@ fn an_object_replaced_during_a_read_is_an_error(bucket: &Bucket) {
         scan(&dataset, "m000").unwrap();
         put(&bucket.direct, "s3://test/changing/a.svp", &archive(2, 2), true).unwrap();
         let message = scan(&dataset, EVERYTHING).unwrap_err().to_string();
-        assert_eq!(message, "s3://test/changing/a.svp: it was replaced while being read; open it again");
+        assert_eq!(message, "s3://test/changing/a.svp: it was changed or replaced while being read; open it again");
     }
 }
 

@@ -19,7 +19,8 @@ pub(super) fn may_match(page: &PageRecord, selection: &Selection) -> bool {
 
 /// A group's pages, of which those around the latest series stay open.
 pub(super) struct GroupPages {
-    pub(super) group: usize,
+    group: usize,
+    latest_series: usize,
     table: Records<PageRecord>,
     /// For each page, the greatest series in it or any before, and the least in it or any after. Both rise.
     reach: Vec<(usize, usize)>,
@@ -38,7 +39,12 @@ impl GroupPages {
             reach[index].0 = reach[index].0.max(reach[index - 1].0);
             reach[mirror].1 = reach[mirror].1.min(reach[mirror + 1].1);
         }
-        Self { group, open: vec![None; table.len()], table, reach, current: 0..0, unannounced }
+        Self { group, latest_series: 0, open: vec![None; table.len()], table, reach, current: 0..0, unannounced }
+    }
+
+    /// The group, and the series in it that was asked for last.
+    pub(super) fn place(&self) -> (usize, usize) {
+        (self.group, self.latest_series)
     }
 
     pub(super) fn push_chunks(
@@ -48,6 +54,7 @@ impl GroupPages {
         selection: &Selection,
         chunks: &mut Vec<Chunk>,
     ) -> Result<()> {
+        self.latest_series = series;
         let first = self.reach.partition_point(|reach| reach.0 < series);
         let near = first..self.reach.partition_point(|reach| reach.1 <= series).max(first);
         if near != self.current {

@@ -1,7 +1,5 @@
 //! A stream is parsed on a thread of its own, so that commits and seals keep time while it is silent.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread::JoinHandle;
@@ -43,7 +41,7 @@ impl Parcel {
 
     /// Counts in `written` what it has given to the appender.
     fn write_to(&self, appender: &mut Appender, written: &mut u64) -> silverpack::Result<()> {
-        self.metadata.iter().for_each(|(family, about)| appender.describe(family, about));
+        self.metadata.iter().try_for_each(|(family, about)| appender.describe(family, about))?;
         let mut start = 0;
         for (labels, &end) in self.series.iter().zip(&self.ends) {
             for run in self.samples.runs(std::mem::replace(&mut start, end)..end) {
@@ -72,12 +70,8 @@ pub fn run(
 fn parse(path: &Path, options: input::Options, tally: &Tally) -> (Receiver<Parcel>, JoinHandle<Result<()>>) {
     let ((sender, parcels), path, tally) = (mpsc::sync_channel(4), path.to_owned(), tally.clone());
     let parser = std::thread::spawn(move || {
-        let reader: Box<dyn Read + Send> = match path == Path::new("-") {
-            true => Box::new(std::io::stdin()),
-            false => Box::new(File::open(&path).map_err(silverpack::Error::io(&path))?),
-        };
         let gone = |_| silverpack::Error::Write(std::io::Error::other("the appender has stopped"));
-        Ok(input::stream(reader, &options, &tally, |batch, metadata| {
+        Ok(input::stream_from(&path, &options, &tally, |batch, metadata| {
             sender.send(Parcel::new(batch, metadata)).map_err(gone)
         })?)
     });

@@ -60,6 +60,9 @@ pub struct InputFlags {
     /// The text encoding, such as windows-1252 [default: UTF-8, or by byte-order mark]
     #[arg(long, value_name = "NAME")]
     encoding: Option<String>,
+    /// Take CSV text as it is, without removing the ' that a scan puts before a formula
+    #[arg(long)]
+    raw_text: bool,
     /// List bad records in this file and carry on
     #[arg(long, value_name = "FILE")]
     rejects: Option<PathBuf>,
@@ -67,7 +70,7 @@ pub struct InputFlags {
     #[arg(long, default_value = "1GiB", value_name = "SIZE", value_parser = parse_memory)]
     memory: usize,
     /// Where to spill what does not fit in memory [default: the system's temporary folder]
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", value_parser = parse_folder)]
     temp_dir: Option<PathBuf>,
 }
 
@@ -92,6 +95,9 @@ impl InputFlags {
             header_rows: self.header_rows,
             rejects: self.rejects.clone(),
             force: false,
+            raw_text: self.raw_text,
+            output: None,
+            is_appending: false,
             sort: sort::Options {
                 write: WriteOptions { memory: self.memory, ..WriteOptions::default() },
                 temp_dir: self.temp_dir.clone().unwrap_or_else(std::env::temp_dir),
@@ -102,6 +108,10 @@ impl InputFlags {
 
 fn parse_at(text: &str) -> Result<Time, String> {
     if text == "now" { Ok(Time::millis(jiff::Timestamp::now().as_millisecond())) } else { parse_time(text) }
+}
+
+fn parse_folder(text: &str) -> Result<PathBuf, &'static str> {
+    Some(PathBuf::from(text)).filter(|path| path.is_dir()).ok_or("there is no such folder")
 }
 
 fn parse_delimiter(text: &str) -> Result<u8, &'static str> {

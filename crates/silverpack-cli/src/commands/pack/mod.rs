@@ -46,7 +46,7 @@ enum Codec {
 
 pub fn run(args: &Args) -> Result<()> {
     let (mut options, opening) = (args.input.options(), args.opening.options());
-    options.force = args.force;
+    (options.force, options.output) = (args.force, Some(args.output.clone()));
     options.sort.write.codec = match args.codec {
         Codec::Auto => silverpack::Codec::Auto,
         Codec::Gorilla => silverpack::Codec::Gorilla,
@@ -57,7 +57,7 @@ pub fn run(args: &Args) -> Result<()> {
         let counter = parsing_progress();
         let input = input::open_with_progress(&args.inputs, &options, &opening, |samples| counter.inc(samples))?;
         drop(counter);
-        input.layouts().iter().for_each(report::note);
+        report::input(&input);
         let plan = args.filter.plan(input.dataset().clone())?;
         let bar = report::progress(plan.dataset.stored_samples());
         input.pack(&plan, out, |samples| bar.inc(samples))?;
@@ -68,7 +68,7 @@ pub fn run(args: &Args) -> Result<()> {
     let each = bytes as f64 / samples.max(1) as f64;
     report::note(format_args!(
         "{}: {} samples in {}, {each:.3} B a sample",
-        args.output.display(),
+        silverpack::storage::shown(&args.output).display(),
         HumanCount(samples),
         HumanBytes(bytes)
     ));

@@ -8,7 +8,7 @@ use indicatif::HumanCount;
 use silverpack_formats::chart::Chart;
 
 use crate::failure::{Result, Usage};
-use crate::options::storage::write_whole;
+use crate::options::storage::{spare_sources, write_whole};
 use crate::options::{Filter, Sources};
 use crate::report;
 
@@ -54,6 +54,7 @@ pub fn run(args: &Args) -> Result<()> {
     let (width, height) = (usize::from(args.width.unwrap_or(width)), usize::from(args.height.unwrap_or(height)));
 
     let plan = args.filter.plan(args.sources.open()?)?;
+    args.output.iter().try_for_each(|path| spare_sources(path, &plan.dataset))?;
     let bar = report::progress(plan.dataset.stored_samples());
     // A terminal's cell is two dots wide, and most screens have two pixels for each of a picture's.
     let chart = Chart::read(&plan, 2 * width, args.limit.into(), |samples| bar.inc(samples))?;

@@ -6,6 +6,7 @@ use std::io::IsTerminal;
 
 use arrow_array::{RecordBatch, RecordBatchReader};
 use bytesize::ByteSize;
+use silverpack::series::Tally;
 use silverpack::{OpenOptions, Plan};
 use silverpack_datafusion::{Query, Rows, Script, Session, SessionOptions};
 
@@ -31,30 +32,35 @@ pub struct Args {
     sources: Sources,
 }
 
+impl Args {
+    pub fn is_interactive(&self) -> bool {
+        self.command.is_none() && std::io::stdin().is_terminal()
+    }
+}
+
 pub fn run(args: &Args) -> Result<()> {
     args.output.check()?;
-    let is_interactive = args.command.is_none() && std::io::stdin().is_terminal();
-    if is_interactive && args.output.path().is_some() {
+    if args.is_interactive() && args.output.path().is_some() {
         return Err(Usage("-o holds one result; give its query with -c or on standard input".into()).into());
     }
     let mut plan = Plan::new(args.sources.open()?);
+    args.output.spare(&plan.dataset)?;
     plan.keeps_stale = args.keep_stale;
     let tally = plan.dataset.tally().clone();
     let (memory_limit, open) = (Some(args.memory.as_u64() as usize), args.sources.opening.options());
     let open = OpenOptions { tally: tally.clone(), ..open };
     let session = Session::new(&SessionOptions { memory_limit, open, ..SessionOptions::default() })?;
     session.register(plan)?;
-    match &args.command {
-        Some(text) => run_script(&session, text, &args.output)?,
-        None if is_interactive => prompt::run(&session, &args.output)?,
-        None => run_script(&session, &std::io::read_to_string(std::io::stdin())?, &args.output)?,
-    }
     report::omissions(&tally);
-    Ok(())
+    match &args.command {
+        Some(text) => run_script(&session, text, &args.output, &tally),
+        None if args.is_interactive() => prompt::run(&session, &args.output, &tally),
+        None => run_script(&session, &std::io::read_to_string(std::io::stdin())?, &args.output, &tally),
+    }
 }
 
 /// Runs each statement in turn, and stops at the first that fails.
-fn run_script(session: &Session, text: &str, output: &Output) -> Result<()> {
+fn run_script(session: &Session, text: &str, output: &Output, tally: &Tally) -> Result<()> {
     // A file or a binary stream holds one result, so it is written only once that is known to be the only one.
     let holds_one = output.path().is_some() || matches!(output.format()?, Format::Arrow | Format::Parquet);
     let mut only = None;
@@ -67,9 +73,10 @@ fn run_script(session: &Session, text: &str, output: &Output) -> Result<()> {
         } else if only.replace(query).is_some() {
             return Err(Usage("this output holds one result, but the script has several queries".into()).into());
         }
+        report::omissions(tally);
     }
     match only {
-        Some(query) => write(query.run()?, output).map(drop),
+        Some(query) => write(query.run()?, output).map(|_| report::omissions(tally)),
         None if holds_one => Err(Usage("the script has no query whose result could be written".into()).into()),
         None => Ok(()),
     }

@@ -6,6 +6,7 @@ use std::time::Instant;
 use indicatif::HumanCount;
 use rustyline::error::ReadlineError;
 use rustyline::{Config, DefaultEditor};
+use silverpack::series::Tally;
 use silverpack_datafusion::{Script, Session};
 
 use crate::failure::Result;
@@ -19,7 +20,7 @@ End each statement with a semicolon. Ctrl-C stops a query, and Ctrl-D leaves.
 Tables: samples, series (DESCRIBE samples; lists the columns)
         rate('selector', '5m', '1m'), increase('selector', '1h', '1h'), resample('selector', '1m')";
 
-pub fn run(session: &Session, output: &Output) -> Result<()> {
+pub fn run(session: &Session, output: &Output, tally: &Tally) -> Result<()> {
     let mut editor = DefaultEditor::with_config(Config::builder().max_history_size(HISTORY_ENTRIES)?.build())?;
     let mut history = std::env::home_dir().map(|home| home.join(HISTORY_FILE));
     if history.as_ref().is_some_and(|path| path.exists()) {
@@ -45,8 +46,11 @@ pub fn run(session: &Session, output: &Output) -> Result<()> {
         if editor.add_history_entry(text.trim())? {
             use_history(&mut history, |path| editor.append_history(path));
         }
-        if let Err(failure) = script.statements.iter().try_for_each(|statement| answer(session, statement, output)) {
+        let run = |statement| answer(session, statement, output).inspect(|()| report::omissions(tally));
+        if let Err(failure) = script.statements.iter().copied().try_for_each(run) {
             failure.report();
+            // A query that failed has no result to have left anything out of.
+            tally.take();
         }
         text.clear();
     }

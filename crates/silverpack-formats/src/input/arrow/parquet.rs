@@ -11,11 +11,11 @@ use parquet::arrow::arrow_reader::{
 use parquet::errors::ParquetError;
 use parquet::file::reader::{ChunkReader, Length};
 
-use super::{chunk_rows, chunks, guarded, header_of, parse};
-use crate::input::Result;
+use super::{chunk_rows, chunks, guarded, header_of, int96, parse};
+
 use crate::input::bytes::RandomAccess;
 use crate::input::job::{Job, MOST_RUNNING};
-use crate::input::table;
+use crate::input::{Format, Result, table};
 
 /// The most rows decoded at a time, so that they are still in the CPU's cache when read.
 const BATCH_ROWS: usize = 1 << 14;
@@ -51,8 +51,17 @@ struct Part {
 }
 
 pub(in crate::input) fn read_parquet(job: &mut Job<'_>, file: RandomAccess) -> Result<()> {
-    let metadata = guarded(|| ArrowReaderMetadata::load(&file, ArrowReaderOptions::new()).and_then(with_dictionaries))?;
-    let (header, options, tally) = (header_of(metadata.schema()), job.options, job.tally);
+    job.format = Some(Format::Parquet);
+    let metadata = guarded(|| ArrowReaderMetadata::load(&file, ArrowReaderOptions::new()))?;
+    let (header, options, tally) = (header_of(metadata.schema(), job.path), job.options, job.tally);
+    let wanted_type = |(column, field): (usize, &FieldRef)| match field.data_type() {
+        // Parquet stores text as dictionaries.
+        text if text.is_string() => Ok(Some(DataType::Dictionary(DataType::Int32.into(), DataType::Utf8.into()))),
+        _ if header.is_ignored(column, options) => Ok(None),
+        _ => int96::exact_type(&file, &metadata, column),
+    };
+    let types = metadata.schema().fields().iter().enumerate().map(wanted_type).collect::<Result<Vec<_>>>()?;
+    let metadata = guarded(|| retyped(&metadata, |column| types[column].clone()))?;
     let builder = || {
         let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(file.clone(), metadata.clone());
         builder.with_batch_size(BATCH_ROWS.min(chunk_rows(&header)))
@@ -87,13 +96,15 @@ pub(in crate::input) fn read_parquet(job: &mut Job<'_>, file: RandomAccess) -> R
     })
 }
 
-/// Asks for text as dictionaries, which is how Parquet stores it.
-fn with_dictionaries(metadata: ArrowReaderMetadata) -> Result<ArrowReaderMetadata, ParquetError> {
-    let dictionary = DataType::Dictionary(DataType::Int32.into(), DataType::Utf8.into());
-    let retype = |field: &FieldRef| match field.data_type().is_string() {
-        true => Arc::new(field.as_ref().clone().with_data_type(dictionary.clone())),
-        false => field.clone(),
+/// Asks for each column in the type that `wanted` gives for its position, if any.
+pub(super) fn retyped(
+    metadata: &ArrowReaderMetadata,
+    wanted: impl Fn(usize) -> Option<DataType>,
+) -> Result<ArrowReaderMetadata, ParquetError> {
+    let retype = |(column, field): (usize, &FieldRef)| match wanted(column) {
+        Some(wanted) => Arc::new(field.as_ref().clone().with_data_type(wanted)),
+        None => field.clone(),
     };
-    let schema = Schema::new(metadata.schema().fields().iter().map(retype).collect::<Vec<_>>());
+    let schema = Schema::new(metadata.schema().fields().iter().enumerate().map(retype).collect::<Vec<_>>());
     ArrowReaderMetadata::try_new(metadata.metadata().clone(), ArrowReaderOptions::new().with_schema(schema.into()))
 }

@@ -155,7 +155,8 @@ fn read_names(rows: &[Row<'_>]) -> Outcome<Header> {
         let parts: Vec<_> = levels.iter().map(|level| &*level[column]).filter(|part| !part.is_empty()).collect();
         if parts.is_empty() { format!("column_{}", column + 1) } else { parts.join(" ") }
     };
-    let mut header = Header { names: (0..width).map(name).collect(), ..Header::default() };
+    let starts_unnamed = levels.iter().all(|level| level.first().is_some_and(String::is_empty));
+    let mut header = Header { names: (0..width).map(name).collect(), starts_unnamed, ..Header::default() };
     if let Some(mut index) = index {
         let label = |(position, level): (usize, &Vec<String>)| match &*level[0] {
             "" => format!("level_{position}"),

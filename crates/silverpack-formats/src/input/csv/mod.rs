@@ -11,9 +11,10 @@ use silverpack::series::Omission;
 use self::split::Records;
 use super::blocks::{Block, Blocks};
 use super::error::Outcome;
-use super::job::{Bad, Job, OPEN_END};
+use super::job::{Bad, Job};
 use super::table::{self, Cell, Header, Rows};
-use super::{Place, Problem, Result};
+use super::{Place, Problem, Result, parts};
+use crate::formula::{GUARD, unguarded};
 
 const TITLES: Omission = Omission("lines above the header skipped");
 const HEADERS: Omission = Omission("repeats of the header skipped");
@@ -26,6 +27,8 @@ struct Chunk<'a> {
     /// The header as it was written. Files that were joined have it again.
     header_text: &'a [u8],
     repeated_headers: AtomicU64,
+    /// Whether a scan wrote it, and so guarded its text.
+    is_guarded: bool,
 }
 
 impl Rows for Chunk<'_> {
@@ -40,7 +43,8 @@ impl Rows for Chunk<'_> {
         mut visit: impl FnMut(&[Cell<'_>]) -> Outcome,
         mut fail: impl FnMut(Bad) -> Result<()>,
     ) -> Result<()> {
-        let (text, expected) = (&self.block.text[..], header.names.len());
+        let (text, expected) = (&self.block.text[..], header.names.len() - header.partitions.len());
+        let has_guards = self.is_guarded && text.contains(&GUARD);
         let (mut records, mut cells) = (Records::new(text, self.delimiter), Vec::new());
         let (mut line, mut counted, mut repeated_headers) = (self.block.first_line, 0, 0);
         while let Some((range, soundness)) = records.next(&mut cells) {
@@ -54,8 +58,19 @@ impl Rows for Chunk<'_> {
                 repeated_headers += 1;
                 continue;
             }
-            let outcome = soundness.and_then(|()| match cells.split_at_checked(expected) {
-                Some((cells, more)) if more.iter().all(is_empty) => visit(cells),
+            for cell in cells.iter_mut().take_while(|_| has_guards) {
+                if let Cell::Bare(text) | Cell::Quoted(text) = cell {
+                    *text = unguarded(text);
+                }
+            }
+            let outcome = soundness.and_then(|()| match cells.get(expected..) {
+                Some(more) if more.iter().all(is_empty) => {
+                    cells.truncate(expected);
+                    cells.extend(
+                        header.partitions.iter().map(|(_, text)| text.as_deref().map_or(Cell::Null, Cell::Text)),
+                    );
+                    visit(&cells)
+                }
                 None if range.end == text.len() => Err(Problem::Truncated.into()),
                 _ => Err(Problem::FieldCount { found: cells.len(), expected }.into()),
             });
@@ -79,7 +94,7 @@ impl Chunk<'_> {
 /// `usual` is the delimiter that the file's name suggests.
 pub(super) fn read(job: &mut Job<'_>, mut blocks: Blocks<'_>, usual: Option<u8>) -> Result<()> {
     let mut lines = job.options.skip_lines.unwrap_or(0).saturating_add(1);
-    let found = loop {
+    let mut found = loop {
         blocks.head(lines)?;
         let is_all = blocks.is_finished();
         let head = blocks.head(1)?;
@@ -90,11 +105,22 @@ pub(super) fn read(job: &mut Job<'_>, mut blocks: Blocks<'_>, usual: Option<u8>)
             _ => lines += 1,
         }
     };
+    found.header.add_partitions(parts::partitions(job.path));
+    let is_guarded = !job.options.raw_text && found.header.is_scan(job.options);
+    for name in found.header.names.iter_mut().filter(|name| is_guarded && unguarded(name.as_bytes()).len() < name.len())
+    {
+        name.remove(0);
+    }
     job.tally.add(TITLES, found.skipped as u64);
     blocks.discard(found.end);
     blocks.delimiter = Some(found.delimiter);
-    let chunk =
-        |block| Chunk { block, delimiter: found.delimiter, header_text: &found.text, repeated_headers: 0.into() };
+    let chunk = |block| Chunk {
+        block,
+        delimiter: found.delimiter,
+        header_text: &found.text,
+        repeated_headers: 0.into(),
+        is_guarded,
+    };
     let mut chunks = blocks.by_ref().map(|block| block.map(chunk));
     let (layout, taken) = table::settle(job, found.header, &mut chunks)?;
     table::check_columns(&layout, job.options)?;
@@ -103,6 +129,6 @@ pub(super) fn read(job: &mut Job<'_>, mut blocks: Blocks<'_>, usual: Option<u8>)
         table::parse(&layout, &chunk, parsed, tally)
             .inspect(|()| tally.add(HEADERS, chunk.repeated_headers.into_inner()))
     })?;
-    tally.add(OPEN_END, blocks.ends_open.into());
+    blocks.report_end(tally, true);
     Ok(())
 }

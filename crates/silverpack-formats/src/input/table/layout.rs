@@ -1,11 +1,13 @@
 //! Which column of a table is what.
 
+use foldhash::HashMap;
 use silverpack::scan::Column as ScanColumn;
 use silverpack::series::{Kind, METRIC_NAME};
 
 use super::survey::Evidence;
 use super::values::{Numbers, Values};
-use crate::input::error::{Outcome, listed};
+use crate::input::error::{Outcome, listed, shown};
+use crate::input::parts::Partition;
 use crate::input::time::Clock;
 use crate::input::{DecimalMark, Options, Problem};
 
@@ -28,6 +30,10 @@ pub(in crate::input) struct Header {
     pub(in crate::input) text_columns: Vec<usize>,
     /// Whether `1.234` might well mean a thousand and more, as in a file with semicolons.
     pub(in crate::input) may_group_by_points: bool,
+    /// Whether the first column's name was left empty.
+    pub(in crate::input) starts_unnamed: bool,
+    /// The columns that come from the names of folders, and the text of each unless it is null.
+    pub(in crate::input) partitions: Vec<(usize, Option<String>)>,
 }
 
 #[derive(Debug, Clone)]
@@ -61,11 +67,18 @@ pub(in crate::input) struct Layout {
     /// A separate column with the time of day.
     pub(super) time_of_day: Option<usize>,
     pub(super) labels: Vec<Label>,
-    /// In the schema of a scan a row has one sample, from the first of these that it fills.
+    /// In the schema of a scan a row has one sample, and `value` comes last.
     pub(super) metrics: Vec<Metric>,
     pub(super) scanned: Option<Scanned>,
     /// The metrics whose integers might really tell series apart.
     pub(super) possible_ids: Vec<String>,
+    /// The metrics whose first cells were all empty, so that their role is only a default.
+    pub(super) blank: Vec<usize>,
+    /// Columns without a name that only number the rows.
+    pub(super) row_numbers: Vec<usize>,
+    /// The zone that the header states.
+    pub(super) zone: Option<String>,
+    pub(super) uses_stem: bool,
 }
 
 /// What settles a column's role.
@@ -77,6 +90,26 @@ pub(super) struct Inputs<'a> {
 }
 
 impl Header {
+    /// Adds the columns that a file's folders give it, unless it has them itself.
+    pub(in crate::input) fn add_partitions(&mut self, partitions: Vec<Partition>) {
+        for (name, text) in partitions {
+            if self.find(&name).is_none() {
+                self.text_columns.push(self.names.len());
+                self.partitions.push((self.names.len(), text));
+                self.names.push(name);
+            }
+        }
+    }
+
+    fn is_partition(&self, column: usize) -> bool {
+        self.partitions.iter().any(|(known, _)| *known == column)
+    }
+
+    /// Whether a column has no name of its own, as the index that pandas or R writes.
+    pub(super) fn is_unnamed(&self, column: usize) -> bool {
+        let name = &*self.names[column];
+        name.starts_with("__index_level_") || name.starts_with("Unnamed: 0") || column == 0 && self.starts_unnamed
+    }
     /// The column of this name, or else of this name in another case.
     fn find(&self, name: &str) -> Option<usize> {
         let name = name.trim();
@@ -114,16 +147,41 @@ impl Header {
 }
 
 impl Layout {
-    pub(super) fn new(header: Header, clock: Clock, inputs: Inputs<'_>) -> Outcome<Self> {
+    pub(super) fn new(header: Header, mut clock: Clock, inputs: Inputs<'_>) -> Outcome<Self> {
         let scanned = header.is_scan(inputs.options).then(Scanned::default);
         let (time, time_of_day) = find_time(&header, inputs)?;
-        let (labels, metrics, possible_ids) = Default::default();
-        let mut layout = Self { header, clock, time, time_of_day, labels, metrics, scanned, possible_ids };
+        let mut zone = None;
+        for column in [time]
+            .into_iter()
+            .chain(time_of_day)
+            .filter(|_| inputs.evidence[time].has_local_times || inputs.options.time_format.is_some())
+        {
+            zone = zone.or(clock.take_zone_from(&header.names[column])?);
+        }
+        let (labels, metrics, possible_ids, blank, row_numbers, uses_stem) = Default::default();
+        let mut layout = Self {
+            header,
+            clock,
+            time,
+            time_of_day,
+            labels,
+            metrics,
+            scanned,
+            possible_ids,
+            blank,
+            row_numbers,
+            zone,
+            uses_stem,
+        };
         layout.add_columns(0, inputs)?;
         if layout.metrics.len() < 2 {
             layout.possible_ids.clear();
         }
         Ok(layout)
+    }
+
+    pub(in crate::input) fn has_row_numbers(&self) -> bool {
+        !self.row_numbers.is_empty()
     }
 
     pub(in crate::input) fn require_metrics(&self) -> Outcome {
@@ -155,8 +213,11 @@ impl Layout {
             let numbers = Numbers::new(mark, points_are_usual, evidence.needs_integers && !evidence.has_fraction);
             match () {
                 () if is_skipped.contains(&true) => {}
+                () if !is_label && !is_value && self.header.is_unnamed(column) && evidence.holds_integers() => {
+                    self.row_numbers.push(column)
+                }
                 () if self.scanned.is_some() => self.add_scan_column(column, numbers),
-                () if is_label => self.add_label(column, false),
+                () if is_label || !is_value && self.header.is_partition(column) => self.add_label(column, false),
                 () => self
                     .add_by_looks(column, is_value, numbers, inputs)
                     .map_err(|problem| problem.in_column(&self.header.names[column]))?,
@@ -165,6 +226,28 @@ impl Layout {
         if self.labels.iter().any(|label| *label.name == *METRIC_NAME.as_bytes()) {
             let is_value = |metric: &&mut Metric| self.header.names[metric.column].eq_ignore_ascii_case("value");
             self.metrics.iter_mut().filter(is_value).for_each(|metric| metric.labels.clear());
+            self.uses_stem = false;
+        }
+        self.check_metrics_differ()
+    }
+
+    /// A column called `value` takes its name from the file, and another column may have that name already.
+    fn check_metrics_differ(&self) -> Outcome {
+        let mut columns = HashMap::default();
+        for Metric { column, labels, .. } in self.metrics.iter().filter(|_| self.scanned.is_none()) {
+            if let Some(earlier) = columns.insert(labels, *column) {
+                let [first, second] =
+                    [earlier, *column].map(|column| format!("the column {}", listed([&*self.header.names[column]])));
+                let metric =
+                    labels.iter().find(|(name, _)| name == METRIC_NAME).map(|(_, metric)| shown(metric.as_bytes()));
+                return Err(Problem::OneMetric {
+                    first,
+                    second,
+                    metric: metric.unwrap_or_default(),
+                    advice: "pass --metric NAME, or rename one",
+                }
+                .into());
+            }
         }
         Ok(())
     }
@@ -178,9 +261,13 @@ impl Layout {
             // Beside `__name__`, a column `Series` is a label.
             self.header.find(name) == Some(column) && (*name != "series" || self.header.find(METRIC_NAME).is_none())
         });
+        // Where some program has changed the case of the whole header, `VALUE_INT` is no label either.
+        let (name, is_recased) = (&self.header.names[column], !self.header.names.iter().any(|it| it == "timestamp"));
+        let recased = Some(ScanColumn::named(&name.to_ascii_lowercase()))
+            .filter(|it| is_recased && matches!(it, ScanColumn::Exact(_) | ScanColumn::StartTimestamp));
         let scanned = self.scanned.get_or_insert_default();
         let metric = |values| Metric { column, values, labels: Vec::new() };
-        match ScanColumn::named(own.unwrap_or(&self.header.names[column])) {
+        match recased.unwrap_or_else(|| ScanColumn::named(own.unwrap_or(name))) {
             ScanColumn::Series => scanned.series = Some(column),
             ScanColumn::StartTimestamp => scanned.start = Some(column),
             ScanColumn::Timestamp => {}
@@ -196,14 +283,12 @@ impl Layout {
         let is_value = is_named || is_called_value || !self.header.labels.is_empty();
         let is_text = evidence.is_typed_text && evidence.typed_numbers == 0;
         let others = evidence.words + evidence.numbers + evidence.typed_numbers;
-        let values = if evidence.bools >= others.max(1) && (is_value || !is_text) {
+        let values = if evidence.bools >= others.max(1) && (is_value || !is_text)
+            || !is_value && evidence.holds_flag_words()
+        {
             Values::Flags
         } else if is_value {
-            if evidence.holds_numbers() {
-                Values::Numbers(numbers.with_leading_zeros())
-            } else {
-                Values::Exact(Kind::Text)
-            }
+            if evidence.holds_numbers() { Values::Numbers(numbers.of_readings()) } else { Values::Exact(Kind::Text) }
         } else if is_text
             && evidence.words == 0
             && evidence.has_fraction
@@ -224,25 +309,12 @@ impl Layout {
         let mut labels = self.header.labels.get(column).cloned().unwrap_or_default();
         if labels.iter().all(|(label, _)| label != METRIC_NAME) {
             let is_stem = is_called_value || !labels.is_empty();
+            self.uses_stem |= is_stem;
             labels.push((METRIC_NAME.into(), if is_stem { inputs.stem.into() } else { name.clone() }));
         }
+        self.blank.extend(evidence.is_blank().then_some(column));
         self.metrics.push(Metric { column, values, labels });
         Ok(())
-    }
-
-    /// The guesses made, in words. The schema of a scan needs none.
-    pub(super) fn describe(&self) -> Option<String> {
-        let names =
-            |columns: &mut dyn Iterator<Item = usize>| listed(columns.map(|column| &*self.header.names[column]));
-        let labels = names(&mut self.labels.iter().map(|label| label.column));
-        self.scanned.is_none().then(|| {
-            format!(
-                "time from {}; {}; metrics {}",
-                names(&mut [self.time].into_iter().chain(self.time_of_day)),
-                if labels.is_empty() { "no labels".into() } else { format!("labels {labels}") },
-                names(&mut self.metrics.iter().map(|metric| metric.column))
-            )
-        })
     }
 }
 
@@ -260,15 +332,19 @@ fn find_time(header: &Header, Inputs { evidence, options, .. }: Inputs<'_>) -> O
     let flagged =
         [options.labels.as_deref().unwrap_or_default(), options.values.as_deref().unwrap_or_default(), &options.ignore]
             .concat();
-    let free = || (0..evidence.len()).filter(|&column| !header.is_among(column, &flagged));
+    let is_free = |column: &usize| !header.is_among(*column, &flagged);
+    let free = || (0..evidence.len()).filter(is_free);
     let only = |mut columns: Vec<usize>| columns.pop().filter(|_| columns.is_empty());
     let is_time_of_day =
         |column: &usize| 2 * evidence[*column].times_of_day > evidence[*column].words + evidence[*column].numbers;
-    let named =
-        || TIME_NAMES.iter().filter_map(|name| header.find(name)).filter(|&column| !header.is_among(column, &flagged));
-    let time = named()
-        .find(|column| !is_time_of_day(column))
-        .or_else(|| only(free().filter(|&column| evidence[column].holds_dates()).collect()));
+    let named = || TIME_NAMES.iter().filter_map(|name| header.find(name)).filter(is_free);
+    let among = |partitions: bool| {
+        let is_among = |column: &usize| header.is_partition(*column) == partitions;
+        let by_looks = || only(free().filter(is_among).filter(|&column| evidence[column].holds_dates()).collect());
+        named().filter(is_among).find(|column| !is_time_of_day(column)).or_else(by_looks)
+    };
+    // A folder for each day is the time only where the files have none.
+    let time = among(false).or_else(|| among(true));
     let time = time.ok_or_else(|| Problem::NoTimeColumn(header.listed()))?;
     let lacks_time_of_day = evidence[time].holds_dates() && !evidence[time].has_time_of_day;
     Ok((

@@ -4,6 +4,7 @@ mod cell;
 mod layout;
 mod repeats;
 mod rows;
+mod summary;
 mod survey;
 mod values;
 mod wide;
@@ -15,6 +16,8 @@ use self::layout::Inputs;
 pub(super) use self::layout::{Header, Layout, is_time_name};
 pub(super) use self::repeats::check_repeats;
 use self::rows::RowReader;
+pub use self::summary::Role;
+pub(super) use self::summary::Summary;
 use self::survey::Evidence;
 pub(super) use self::wide::add_columns;
 use super::error::Outcome;
@@ -66,13 +69,13 @@ pub(super) fn settle<Chunk: Rows>(
         let Some(next) = chunks.next() else { break };
         taken.push(next?);
     }
-    (job.layout, job.possible_ids) = (layout.describe(), std::mem::take(&mut layout.possible_ids));
+    job.table = Some(layout.summary());
     Ok((layout, taken))
 }
 
 /// Checks the options against all of a table's columns, and that it has any values.
 pub(super) fn check_columns(layout: &Layout, options: &Options) -> Result<()> {
-    // One command may read files with different columns, so there is no harm in ignoring an absent one.
+    // One command may read files with different columns, so an ignored one need only be in one of them.
     for name in options.labels.iter().chain(&options.values).flatten() {
         layout.header.require(name)?;
     }
@@ -97,7 +100,9 @@ fn survey(header: &Header, chunk: Option<&impl Rows>, options: &Options) -> Resu
     let mut evidence = vec![Evidence::default(); header.names.len()];
     header.text_columns.iter().for_each(|&column| evidence[column].is_typed_text = true);
     let is_scan = header.is_scan(options);
-    let matters: Vec<_> = header.names.iter().map(|name| !is_scan || name.eq_ignore_ascii_case("value")).collect();
+    let matters =
+        |column: usize| !is_scan || header.names[column].eq_ignore_ascii_case("value") || header.is_unnamed(column);
+    let matters: Vec<_> = (0..header.names.len()).map(matters).collect();
     let add = |cells: &[Cell<'_>]| {
         evidence
             .iter_mut()
@@ -115,6 +120,6 @@ fn survey(header: &Header, chunk: Option<&impl Rows>, options: &Options) -> Resu
 pub(super) fn parse(layout: &Layout, chunk: &impl Rows, parsed: &mut Parsed, tally: &Tally) -> Result<()> {
     let mut reader = RowReader::new(layout);
     chunk.for_each(&layout.header, |cells| reader.read(cells, &mut parsed.batch), |bad| parsed.set_aside.add(bad))?;
-    reader.values.report(tally);
+    reader.report(tally);
     Ok(())
 }

@@ -3,23 +3,31 @@
 use std::borrow::Cow;
 
 use silverpack::ingest::sort::{Batch, KeyId};
+use silverpack::series::{Tally, Value};
 use silverpack::{Labels, Time};
 
 use super::Cell;
-use super::layout::{Layout, Metric};
-use super::values::ValueReader;
+use super::layout::{Layout, Metric, Scanned};
+use super::values::{ValueReader, Values};
 use crate::input::Problem;
 use crate::input::error::{Outcome, shown};
 
 pub(super) struct RowReader<'a> {
     layout: &'a Layout,
     key: Vec<u8>,
-    pub(super) values: ValueReader,
+    values: ValueReader,
+    /// For the schema of a scan, one for each metric, since all their values are held at once.
+    scanned_values: Vec<ValueReader>,
 }
 
 impl<'a> RowReader<'a> {
     pub(super) fn new(layout: &'a Layout) -> Self {
-        Self { layout, key: Vec::new(), values: ValueReader::default() }
+        let scanned_values = layout.metrics.iter().filter(|_| layout.scanned.is_some()).map(|_| ValueReader::default());
+        Self { layout, key: Vec::new(), values: ValueReader::default(), scanned_values: scanned_values.collect() }
+    }
+
+    pub(super) fn report(&self, tally: &Tally) {
+        self.scanned_values.iter().chain([&self.values]).for_each(|values| values.report(tally));
     }
 
     /// Adds all of a row's samples, or none.
@@ -32,6 +40,9 @@ impl<'a> RowReader<'a> {
     #[inline(always)]
     fn add_samples(&mut self, cells: &[Cell<'_>], batch: &mut Batch) -> Outcome {
         let layout = self.layout;
+        if let Some(scanned) = &layout.scanned {
+            return self.add_scanned(scanned, cells, batch);
+        }
         // A row with no values needs neither a time nor labels.
         let mut identity = None;
         for (position, metric) in layout.metrics.iter().enumerate() {
@@ -41,18 +52,38 @@ impl<'a> RowReader<'a> {
                 Some(known) => known,
                 None => *identity.insert((layout.time(cells)?, layout.key(cells, &mut self.key, batch)?)),
             };
-            let position = if layout.scanned.is_some() { 0 } else { position };
             let series = batch.series_in_column(key, position, || layout.labels(cells, metric))?;
-            let Some(scanned) = &layout.scanned else {
-                batch.push(series, time, value)?;
-                continue;
-            };
-            let is_filled = |&column: &usize| !matches!(cells[column], Cell::Null | Cell::Bare([]) | Cell::Quoted([]));
-            let Some(column) = scanned.start.filter(is_filled) else { return Ok(batch.push(series, time, value)?) };
-            let start = layout.clock.read(cells[column]).map_err(|problem| layout.locate(column, problem))?;
-            return Ok(batch.push_with_start(series, time, value, start)?);
+            batch.push(series, time, value)?;
         }
         Ok(())
+    }
+
+    /// A row in the schema of a scan is one sample.
+    #[inline(always)]
+    fn add_scanned(&mut self, scanned: &Scanned, cells: &[Cell<'_>], batch: &mut Batch) -> Outcome {
+        let layout = self.layout;
+        let (mut float, mut exact) = (None, [None; 2]);
+        for (metric, reader) in layout.metrics.iter().zip(&mut self.scanned_values) {
+            let value = reader
+                .read(cells[metric.column], &metric.values)
+                .map_err(|problem| layout.locate(metric.column, problem))?;
+            match (&metric.values, value) {
+                (Values::Numbers(_), _) => float = Some(value),
+                (_, Some(_)) => exact[usize::from(exact[0].is_some())] = value,
+                (_, None) => {}
+            }
+        }
+        let value = match exact {
+            [None, _] => float.flatten(),
+            _ => Batch::value_of_row(float.map(|cell| cell.and_then(Value::to_f64)), exact.into_iter().flatten())?,
+        };
+        let Some(value) = value else { return Ok(()) };
+        let (time, key) = (layout.time(cells)?, layout.key(cells, &mut self.key, batch)?);
+        let series = batch.series_in_column(key, 0, || layout.labels(cells, &layout.metrics[0]))?;
+        let is_filled = |&column: &usize| !matches!(cells[column], Cell::Null | Cell::Bare([]) | Cell::Quoted([]));
+        let Some(column) = scanned.start.filter(is_filled) else { return Ok(batch.push(series, time, value)?) };
+        let start = layout.clock.read(cells[column]).map_err(|problem| layout.locate(column, problem))?;
+        Ok(batch.push_with_start(series, time, value, start)?)
     }
 }
 
@@ -101,6 +132,9 @@ impl Layout {
         if series.is_none() && scanned.series.is_some() {
             return Err(Problem::Missing("series").into());
         }
-        Ok(Batch::labels_of_row(series.as_deref(), pairs).map_err(Problem::Series)?)
+        Batch::labels_of_row(series.as_deref(), pairs).map_err(|error| match error {
+            silverpack::Error::Sort(_) => error.into(),
+            _ => Problem::Series(error).into(),
+        })
     }
 }

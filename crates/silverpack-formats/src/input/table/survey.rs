@@ -5,8 +5,8 @@ use silverpack::series::Value;
 
 use super::Cell;
 use crate::input::DecimalMark::{self, Comma, Point};
-use crate::input::number::{self, is_digits, split_sign};
-use crate::input::time::{is_date, is_time_of_day};
+use crate::input::number::{self, FLAG_WORDS, is_digits, split_sign};
+use crate::input::time::{has_offset, is_date, is_time_of_day};
 
 /// Counts of cells by what they look like. Missing ones are not counted.
 #[derive(Debug, Clone, Default)]
@@ -16,6 +16,10 @@ pub(super) struct Evidence {
     /// Numbers by their looks, with or without ornaments such as `%`.
     pub(super) numbers: usize,
     pub(super) bools: usize,
+    /// How often each of [`FLAG_WORDS`] is among the words.
+    flag_words: [usize; FLAG_WORDS.len()],
+    /// Whether any date or time of day lacks a zone.
+    pub(super) has_local_times: bool,
     /// Everything else, dates included.
     pub(super) words: usize,
     pub(super) dates: usize,
@@ -50,7 +54,10 @@ impl Evidence {
                 self.add_digits(text);
             }
             Cell::Bool(_) => self.bools += 1,
-            Cell::Instant(time) | Cell::Local(time) => self.add_date(time.as_nanos() % 86_400_000_000_000 != 0),
+            Cell::Instant(time) | Cell::Local(time) => {
+                self.add_date(time.as_nanos() % 86_400_000_000_000 != 0);
+                self.has_local_times |= matches!(cell, Cell::Local(_));
+            }
             Cell::Bare(text) | Cell::Quoted(text) => self.add_text(text.trim_ascii()),
             Cell::Text(_) | Cell::Json(_) => {
                 let (text, numbers) = (cell.bytes().unwrap_or(b"?".into()), self.numbers);
@@ -90,8 +97,10 @@ impl Evidence {
             self.bools += 1;
         } else if !text.iter().any(u8::is_ascii_digit) {
             self.words += 1;
+            number::flag_word(text).into_iter().for_each(|word| self.flag_words[word] += 1);
         } else if is_date(text) {
             self.add_date(text.contains(&b':'));
+            self.has_local_times |= !has_offset(text);
         } else if number::without_ornaments(text).is_some_and(|bare| self.add_number(bare)) {
             self.numbers += 1;
         } else {
@@ -120,6 +129,24 @@ impl Evidence {
         self.commas += usize::from(by_comma && !by_point);
         self.has_fraction |= (by_point || by_comma) && text.iter().any(|byte| b".,".contains(byte));
         by_point || by_comma
+    }
+
+    /// Whether every cell is a boolean in short, as databases write them. `F` alone may be a unit and `no` a country.
+    pub(super) fn holds_flag_words(&self) -> bool {
+        let [t, f, capital_t, capital_f, yes, no] = self.flag_words;
+        let is_all = |count| count > 0 && count == self.words + self.numbers + self.typed_numbers + self.bools;
+        !self.is_typed_text
+            && (is_all(t + f) || capital_t > 0 && is_all(capital_t + capital_f) || yes.min(no) > 0 && is_all(yes + no))
+    }
+
+    /// Whether no cell has said anything.
+    pub(super) fn is_blank(&self) -> bool {
+        !self.is_typed_text && self.words + self.numbers + self.typed_numbers + self.bools == 0
+    }
+
+    /// Whether it holds nothing but whole numbers.
+    pub(super) fn holds_integers(&self) -> bool {
+        self.words + self.bools == 0 && !self.has_fraction && !self.has_leading_zero && !self.is_typed_text
     }
 
     /// Whether most cells are dates.

@@ -28,23 +28,24 @@ pub(super) struct Numbers {
     is_plain: bool,
     /// Whether all integers stay integers, since a double would round some.
     keeps_integers: bool,
-    allows_leading_zeros: bool,
+    /// Whether it is known to hold readings, so that `007` and integers too long for any type are no ids.
+    is_reading: bool,
     is_always_float: bool,
 }
 
 impl Numbers {
     pub(super) fn new(mark: Option<DecimalMark>, points_are_usual: bool, keeps_integers: bool) -> Self {
         let is_plain = mark.map_or(points_are_usual, |mark| mark == Point);
-        Self { mark, is_plain, keeps_integers, allows_leading_zeros: false, is_always_float: false }
+        Self { mark, is_plain, keeps_integers, is_reading: false, is_always_float: false }
     }
 
-    pub(super) fn with_leading_zeros(self) -> Self {
-        Self { allows_leading_zeros: true, ..self }
+    pub(super) fn of_readings(self) -> Self {
+        Self { is_reading: true, ..self }
     }
 
     /// A scan's `value` is a double however it is written.
     pub(super) fn of_a_scan(self) -> Self {
-        Self { is_always_float: true, keeps_integers: false, ..self.with_leading_zeros() }
+        Self { is_always_float: true, keeps_integers: false, ..self.of_readings() }
     }
 }
 
@@ -95,7 +96,10 @@ impl ValueReader {
                 (text, Values::Exact(Kind::Uint)) => {
                     Value::Uint(utf8(text)?.parse().map_err(|_| wrong(text, "an unsigned integer of 64 bits"))?)
                 }
-                (text, _) => Value::Bool(number::boolean(text).ok_or_else(|| wrong(text, "true or false"))?),
+                (text, _) => {
+                    let flag = number::boolean(text).or_else(|| number::flag_word(text).map(|word| word % 2 == 0));
+                    Value::Bool(flag.ok_or_else(|| wrong(text, "true or false"))?)
+                }
             },
         }))
     }
@@ -119,20 +123,25 @@ impl ValueReader {
     #[inline(always)]
     fn plain(&mut self, text: &[u8], numbers: &Numbers) -> Outcome<Option<Value<'static>>> {
         let Some(value) = number::float(text) else { return Ok(None) };
-        if matches!(text, [b'0', b'0'..=b'9', ..]) && !numbers.allows_leading_zeros && is_digits(text) {
+        if matches!(text, [b'0', b'0'..=b'9', ..]) && !numbers.is_reading && is_digits(text) {
             return Err(Problem::LeadingZero(shown(text)).into());
         }
         let may_be_exact =
             numbers.keeps_integers || text.len() >= EXACT_DIGITS && value.abs() >= 9e15 && !numbers.is_always_float;
-        Ok(Some(if may_be_exact { self.exact(text, value, numbers) } else { Value::Float(value) }))
+        Ok(Some(if may_be_exact { self.exact(text, value, numbers)? } else { Value::Float(value) }))
     }
 
-    fn exact(&mut self, text: &[u8], value: f64, numbers: &Numbers) -> Value<'static> {
+    fn exact(&mut self, text: &[u8], value: f64, numbers: &Numbers) -> Outcome<Value<'static>> {
         let Some(integer) = number::integer(text) else {
-            self.rounded += u64::from(number::is_rounded(text, value));
-            return Value::Float(value);
+            let is_rounded = number::is_rounded(text, value);
+            self.rounded += u64::from(is_rounded);
+            return if is_rounded && !numbers.is_reading {
+                Err(Problem::Rounded(shown(text)).into())
+            } else {
+                Ok(Value::Float(value))
+            };
         };
-        if numbers.keeps_integers { integer } else { number::float_or_exact(text).unwrap_or(integer) }
+        Ok(if numbers.keeps_integers { integer } else { number::float_or_exact(text).unwrap_or(integer) })
     }
 
     /// A number with a decimal comma or grouped thousands, or no number.

@@ -10,7 +10,7 @@ use silverpack::series::{MetricMetadata, MetricType, Omission};
 use super::syntax::{Scanner, expected, unescape};
 use crate::input::blocks::{Block, Blocks};
 use crate::input::error::{Outcome, shown, utf8};
-use crate::input::job::{Job, OPEN_END, Parsed};
+use crate::input::job::{Job, Parsed};
 use crate::input::time::epoch::{Decimal, Epoch, is_plausible};
 use crate::input::{EpochUnit, Error, Place, Problem, Result, number};
 
@@ -38,6 +38,7 @@ pub(in crate::input) fn read(job: &mut Job<'_>, mut blocks: Blocks<'_>, dialect:
     let template = Parser {
         is_strict,
         epoch: Epoch { unit, is_guess: false },
+        doubts_unit: options.time_unit.is_none(),
         doubts_early_times: dialect == Dialect::Guessed && options.time_unit.is_none(),
         doubts_end_marker: options.format.is_none() && options.time_unit.is_none(),
         at: options.at,
@@ -67,7 +68,7 @@ pub(in crate::input) fn read(job: &mut Job<'_>, mut blocks: Blocks<'_>, dialect:
     })?;
     match last.get() {
         (line, false) if is_strict => return Err(Error::at(Place::Line(line), Problem::NoEndMarker)),
-        _ => tally.add(OPEN_END, u64::from(blocks.ends_open && !is_strict)),
+        _ => blocks.report_end(tally, !is_strict),
     }
     Ok(())
 }
@@ -76,6 +77,8 @@ pub(in crate::input) fn read(job: &mut Job<'_>, mut blocks: Blocks<'_>, dialect:
 struct Parser {
     is_strict: bool,
     epoch: Epoch,
+    /// Whether the unit is only the format's own, which not every exporter keeps to.
+    doubts_unit: bool,
     doubts_early_times: bool,
     doubts_end_marker: bool,
     at: Option<Time>,
@@ -153,16 +156,21 @@ impl Parser {
     fn time(&self, text: &[u8]) -> Outcome<Time> {
         let number =
             Decimal::parse(text).ok_or_else(|| Problem::NotA { text: shown(text), expected: "a timestamp" })?;
-        let time = self.epoch.read(number, || text)?;
-        if !self.is_strict {
-            if !number::is_digits(number::split_sign(text).1) && self.epoch.unit == EpochUnit::Milliseconds {
-                return Err(Problem::MaybeOpenMetrics.into());
-            }
-            if self.doubts_early_times && !is_plausible(time) {
-                return Err(Problem::MaybeOpenMetrics.into());
+        let time = self.epoch.read(number, || text);
+        if !self.is_strict
+            && !number::is_digits(number::split_sign(text).1)
+            && self.epoch.unit == EpochUnit::Milliseconds
+        {
+            return Err(Problem::MaybeOpenMetrics.into());
+        }
+        if self.doubts_unit && !time.as_ref().is_ok_and(|&time| is_plausible(time)) {
+            match number.plausible_unit() {
+                Some(unit) => return Err(Problem::OtherUnit { text: shown(text), unit, own: self.epoch.unit }.into()),
+                None if self.doubts_early_times => return Err(Problem::MaybeOpenMetrics.into()),
+                None => {}
             }
         }
-        Ok(time)
+        time
     }
 
     fn exemplar(&mut self, mut scanner: Scanner<'_>) -> Outcome {

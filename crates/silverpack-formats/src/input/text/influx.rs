@@ -1,6 +1,9 @@
 //! InfluxDB line protocol. Tags are labels, and each field is the metric `measurement_field`.
 
 use std::borrow::Cow;
+use std::sync::{Mutex, PoisonError};
+
+use foldhash::HashMap;
 
 use silverpack::ingest::sort::Batch;
 use silverpack::series::{METRIC_NAME, Value};
@@ -9,9 +12,31 @@ use silverpack::{Labels, Time};
 use super::syntax::expected;
 use crate::input::blocks::Blocks;
 use crate::input::error::{Outcome, check_room, shown, utf8};
-use crate::input::job::{Job, OPEN_END};
+use crate::input::job::Job;
 use crate::input::time::epoch::{Decimal, Epoch};
 use crate::input::{EpochUnit, Problem, Result, number};
+
+/// The measurement and field behind each metric, for each set of tag names. `disk_io` with `time`, and `disk` with
+/// `io_time`, both spell `disk_io_time`, and must not become one series.
+#[derive(Default)]
+pub(in crate::input) struct FieldNames(Mutex<HashMap<Vec<u8>, [String; 2]>>);
+
+impl FieldNames {
+    fn claim(&self, labels: &Labels, names: [&str; 2]) -> Outcome {
+        let mut key = labels.as_ref().metric().into_owned();
+        labels.as_ref().iter().for_each(|(name, _)| key.extend([b'\n'].iter().chain(&*name)));
+        let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let earlier = known.entry(key).or_insert_with(|| names.map(String::from));
+        if *earlier == names {
+            return Ok(());
+        }
+        let describe = |[measurement, field]: [&str; 2]| {
+            format!("the field `{}` of `{}`", shown(field.as_bytes()), shown(measurement.as_bytes()))
+        };
+        let (first, second) = (describe(earlier.each_ref().map(|name| &**name)), describe(names));
+        Err(Problem::OneMetric { first, second, metric: shown(&labels.as_ref().metric()), advice: "rename one" }.into())
+    }
+}
 
 /// A line's parts, still escaped.
 #[derive(Default)]
@@ -81,13 +106,14 @@ impl<'a> Point<'a> {
         }
     }
 
-    fn labels(&self, field: &[u8]) -> Outcome<Labels> {
+    fn labels(&self, field: &[u8], known: &FieldNames) -> Outcome<Labels> {
         const ESCAPED: &[u8] = b", =\\";
         let (measurement, mut tags) = split_at_any(self.series, [b',']);
-        let name = match (unescape(measurement, ESCAPED)?, unescape(field, ESCAPED)?) {
-            (measurement, _) if measurement.is_empty() => return expected("a measurement"),
-            (measurement, field) if field == "value" => measurement,
-            (measurement, field) => format!("{measurement}_{field}").into(),
+        let (measurement, field) = (unescape(measurement, ESCAPED)?, unescape(field, ESCAPED)?);
+        let name = match &*field {
+            _ if measurement.is_empty() => return expected("a measurement"),
+            "value" => measurement.clone(),
+            _ => format!("{measurement}_{field}").into(),
         };
         let mut pairs = vec![(METRIC_NAME.into(), name)];
         while let [b',', rest @ ..] = tags {
@@ -99,19 +125,20 @@ impl<'a> Point<'a> {
             (value, tags) = split_at_any(rest, [b',']);
             pairs.push((unescape(key, ESCAPED)?, unescape(value, ESCAPED)?));
         }
-        Ok(Labels::new(
+        let labels = Labels::new(
             pairs.iter().map(|(name, value): &(Cow<'_, str>, Cow<'_, str>)| (name.as_bytes(), value.as_bytes())),
-        )?)
+        )?;
+        known.claim(&labels, [&measurement, &field]).map(|()| labels)
     }
 
-    fn add(&self, time: Time, key: &mut Vec<u8>, batch: &mut Batch) -> Outcome {
+    fn add(&self, time: Time, key: &mut Vec<u8>, known: &FieldNames, batch: &mut Batch) -> Outcome {
         key.clear();
         key.extend_from_slice(self.series);
         key.push(b'\n');
         for &(field, text) in &self.fields {
             key.truncate(self.series.len() + 1);
             key.extend_from_slice(field);
-            let series = batch.series(key, || self.labels(field))?;
+            let series = batch.series(key, || self.labels(field, known))?;
             match text {
                 [b'"', text @ .., b'"'] => batch.push(series, time, Value::Text(&unescape(text, b"\"\\")?))?,
                 _ => {
@@ -140,7 +167,8 @@ fn value(text: &[u8]) -> Option<Value<'static>> {
 
 pub(in crate::input) fn is_point(line: &[u8]) -> bool {
     let mut point = Point::default();
-    point.parse(line).is_ok() && point.add(Time::millis(0), &mut Vec::new(), &mut Batch::default()).is_ok()
+    point.parse(line).is_ok()
+        && point.add(Time::millis(0), &mut Vec::new(), &FieldNames::default(), &mut Batch::default()).is_ok()
 }
 
 /// The unit that puts the first time between 1980 and 2100.
@@ -151,7 +179,7 @@ fn guess_unit(text: &[u8]) -> Option<EpochUnit> {
 }
 
 pub(in crate::input) fn read(job: &mut Job<'_>, mut blocks: Blocks<'_>) -> Result<()> {
-    let (options, mut unit) = (job.options, job.options.time_unit);
+    let (options, known, mut unit) = (job.options, job.field_names, job.options.time_unit);
     let chunks = blocks.by_ref().map(|block| {
         let block = block?;
         unit = unit.or_else(|| guess_unit(&block.text));
@@ -167,11 +195,11 @@ pub(in crate::input) fn read(job: &mut Job<'_>, mut blocks: Blocks<'_>) -> Resul
                     (text, Some(number)) => epoch.read(number, || text)?,
                     (text, None) => return Err(Problem::NotA { text: shown(text), expected: "a timestamp" }.into()),
                 };
-                point.add(time, &mut key, &mut parsed.batch)
+                point.add(time, &mut key, known, &mut parsed.batch)
             })?;
         }
         Ok(())
     })?;
-    job.tally.add(OPEN_END, blocks.ends_open.into());
+    blocks.report_end(job.tally, true);
     Ok(())
 }

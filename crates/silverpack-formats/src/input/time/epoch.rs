@@ -13,7 +13,7 @@ const PLAUSIBLE: Range<i128> = 315_532_800_000_000_000..4_133_980_800_000_000_00
 
 /// `mantissa` times ten to the `exponent`.
 #[derive(Debug, Clone, Copy)]
-pub(in crate::input) struct Decimal {
+pub(crate) struct Decimal {
     mantissa: i128,
     exponent: i32,
 }
@@ -26,7 +26,7 @@ impl From<i128> for Decimal {
 
 impl Decimal {
     #[inline]
-    pub(in crate::input) fn parse(text: &[u8]) -> Option<Self> {
+    pub(crate) fn parse(text: &[u8]) -> Option<Self> {
         // The usual forms, 1735689600 and 1735689600.123, in one pass.
         let (mut mantissa, mut point) = (0u64, None);
         if (1..=19).contains(&text.len()) && text[0] != b'.' {
@@ -70,7 +70,7 @@ impl Decimal {
 
     /// The instant, if it is a whole number of nanoseconds within reach.
     #[inline]
-    pub(in crate::input) fn to_time(self, unit: EpochUnit) -> Option<Time> {
+    pub(crate) fn to_time(self, unit: EpochUnit) -> Option<Time> {
         const POWERS: [u32; 10] =
             [1, 10, 100, 1_000, 10_000, 100_000, 1_000_000, 10_000_000, 100_000_000, 1_000_000_000];
         let exponent = self.exponent + 9 - 3 * unit as i32;

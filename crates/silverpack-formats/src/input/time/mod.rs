@@ -1,7 +1,8 @@
 //! A table's time column.
 
 mod calendar;
-pub(super) mod epoch;
+pub(crate) mod epoch;
+mod zone;
 
 use jiff::Timestamp;
 use jiff::fmt::strtime;
@@ -18,6 +19,14 @@ use super::{ClockChange, Error, Options, Problem, Result};
 /// Whether the text is a date in any order, and no mere number.
 pub(super) fn is_date(text: &[u8]) -> bool {
     text.len() >= 6 && Order::ALL.into_iter().any(|order| calendar::parse(text, order).is_some())
+}
+
+/// Whether the text is a date and time that says how far it is from UTC.
+pub(super) fn has_offset(text: &[u8]) -> bool {
+    Order::ALL
+        .into_iter()
+        .find_map(|order| calendar::parse(text, order))
+        .is_some_and(|reading| reading.offset.is_some())
 }
 
 pub(super) fn is_time_of_day(text: &[u8]) -> bool {
@@ -79,6 +88,16 @@ impl Clock {
                 self.orders = readings.into_iter().map(|(order, _)| order).collect();
             }
         }
+    }
+
+    /// Takes the zone that the name of a time column states, unless it has one. Returns how that is spelled.
+    pub(super) fn take_zone_from(&mut self, name: &str) -> Outcome<Option<String>> {
+        if self.zone.is_some() {
+            return Ok(None);
+        }
+        let (zone, spelled) = zone::stated_in(name).map_err(|problem| problem.in_column(name))?.unzip();
+        self.zone = zone;
+        Ok(spelled)
     }
 
     /// Whether times that name no zone are in another than UTC.
