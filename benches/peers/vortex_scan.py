@@ -1,4 +1,4 @@
-"""Scans a fleet archive to Arrow on one core, against Vortex holding the same rows.
+"""Scans an archive to Arrow on one core, against Vortex holding the same rows.
 
 Usage: vortex_scan.py SILVERPACK ARCHIVE...
 """
@@ -30,7 +30,7 @@ def best(run: Callable[[], object]) -> float:
 
 
 def vortex_rate(silverpack: str, archive: str, path: Path) -> float:
-    """Rows a second for time and value alone, which spares Vortex the `series` column that silverpack builds."""
+    """Rows a second for time and value alone, which spares Vortex the `series` column of a default scan."""
     command = [silverpack, "scan", archive, "--format", "arrow", "--columns", "timestamp,value"]
     table = pa.ipc.open_stream(subprocess.run(command, check=True, capture_output=True).stdout).read_all()
     vortex.io.write(table, str(path))
@@ -47,10 +47,12 @@ def main() -> None:
     for archive in archives:
         with tempfile.TemporaryDirectory() as folder:
             theirs = vortex_rate(silverpack, archive, Path(folder, "rows.vortex"))
-        command = [silverpack, "bench", archive, "--json", "--threads", "1"]
-        report = json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
-        ours = report["samples"] / report["seconds"]
-        print(f"{archive}: Vortex {theirs / 1e6:.0f} M/s, silverpack {ours / 1e6:.0f} M/s, {ours / theirs:.1f}x")
+        for name, columns in [("times and values", ["--columns", "timestamp,value"]), ("default columns", [])]:
+            command = [silverpack, "bench", archive, "--json", "--threads", "1", *columns]
+            report = json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
+            ours = report["samples"] / report["seconds"]
+            rates = f"Vortex {theirs / 1e6:.0f} M/s, silverpack {ours / 1e6:.0f} M/s"
+            print(f"{archive}, {name}: {rates}, {ours / theirs:.1f}x")
 
 
 if __name__ == "__main__":

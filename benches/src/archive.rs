@@ -91,7 +91,7 @@ fn write_parquet<W: std::io::Write + Send>(
 }
 
 /// The best time over uncompressed files in each setting, and over batch sizes.
-fn fastest_parquet_scan(batches: &[RecordBatch], path: &Path, rows: usize) -> Result<f64> {
+pub fn fastest_parquet_scan(batches: &[RecordBatch], path: &Path, rows: usize) -> Result<f64> {
     let mut fastest = f64::MAX;
     let with_dictionaries = |base: WriterPropertiesBuilder| base;
     for settings in SETTINGS.into_iter().chain([with_dictionaries as fn(_) -> _]) {

@@ -1,6 +1,7 @@
 //! Benchmarks. Each times silverpack and its peers in one run, checks that they agree, and prints a table.
 
 mod archive;
+mod cluster;
 mod codes;
 mod corpus;
 mod fleet;
@@ -39,6 +40,8 @@ enum Command {
     Floats,
     /// Scanning and packing a generated fleet, against the parquet crate and tsz
     Archive,
+    /// Scanning a cluster of many short-lived series, against the parquet crate
+    Cluster(cluster::Args),
     /// Threads and heap on 500 million samples, and one series out of a million
     Scale(scale::Args),
 }
@@ -53,6 +56,7 @@ fn main() -> Result<()> {
         Command::Size => size::run(&corpus),
         Command::Floats => floats::run(&corpus),
         Command::Archive => archive::run(&corpus),
+        Command::Cluster(args) => cluster::run(&args),
         Command::Scale(args) => scale::run(&corpus, &args),
     }
 }

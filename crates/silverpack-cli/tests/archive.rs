@@ -37,6 +37,7 @@ fn an_archive_scans_as_its_blocks_do_and_reports_its_bytes() {
         assert_eq!(info["codecs"][0]["name"] == "gorilla", codec == "gorilla");
     }
     assert!(stdout(&["info", archive]).contains("costliest metrics"));
+    assert!(failure(&["bench", archive, "--columns", "typo"], 2).contains("no column `typo`"));
     let bench: Value = serde_json::from_str(&stdout(&["bench", archive, "--json", "--threads", "3"])).unwrap();
     assert_eq!([&bench["samples"], &bench["threads"]], [241_725, 3]);
     assert!(failure(&["pack", EXAMPLE, "-o", archive], 1).contains("--force"));

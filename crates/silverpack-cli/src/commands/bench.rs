@@ -18,9 +18,12 @@ pub struct Args {
     /// Print one JSON object
     #[arg(long)]
     json: bool,
+    /// Columns to scan, such as timestamp,value [default: as in scan]
+    #[arg(long, value_delimiter = ',', value_name = "A,B")]
+    columns: Option<Vec<String>>,
     /// Time this query instead of a scan
     #[cfg(feature = "sql")]
-    #[arg(long, value_name = "QUERY", allow_hyphen_values = true)]
+    #[arg(long, value_name = "QUERY", allow_hyphen_values = true, conflicts_with = "columns")]
     sql: Option<String>,
     #[command(flatten)]
     filter: Filter,
@@ -58,10 +61,13 @@ fn time(args: &Args, job: impl Fn() -> Result<u64>) -> Result<()> {
     Ok(writeln!(std::io::stdout(), "{line}")?)
 }
 
-/// Opens the sources afresh and runs the default scan.
+/// Opens the sources afresh and scans them.
 fn scan(args: &Args) -> Result<u64> {
-    let mut samples = 0;
-    for batch in ReaderBuilder::from(args.filter.plan(args.sources.open()?)?).build() {
+    let (mut scan, mut samples) = (ReaderBuilder::from(args.filter.plan(args.sources.open()?)?), 0);
+    if let Some(columns) = &args.columns {
+        scan = scan.with_columns(columns)?;
+    }
+    for batch in scan.build() {
         samples += batch.map_err(silverpack::Error::from)?.num_rows() as u64;
     }
     Ok(samples)
