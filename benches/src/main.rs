@@ -7,6 +7,7 @@ mod corpus;
 mod fleet;
 mod floats;
 mod gorilla;
+mod log;
 mod measure;
 mod scale;
 mod size;
@@ -30,6 +31,8 @@ struct Cli {
 enum Command {
     /// Write a generated fleet as an archive
     Fleet(fleet::Args),
+    /// Write an archive as a Prometheus server's write-ahead log
+    Log(log::Args),
     /// Chunk decoding and encoding, and blocks to Arrow, against tsz and rusty-chunkenc
     Gorilla,
     /// Gorilla's textbook sizes, and each code's share on the real blocks
@@ -51,6 +54,7 @@ fn main() -> Result<()> {
     let corpus = corpus::Corpus(cli.data.join("corpus"));
     match cli.command {
         Command::Fleet(args) => fleet::run(&args),
+        Command::Log(args) => log::run(&args),
         Command::Gorilla => gorilla::run(&corpus),
         Command::Codes => codes::run(&corpus),
         Command::Size => size::run(&corpus),
