@@ -5,23 +5,30 @@
 mod frames;
 mod head;
 mod records;
+mod references;
 mod replay;
 mod saved;
+mod shard;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use self::frames::Records;
+use rayon::prelude::*;
+
+use self::frames::{Decompressor, Frame};
 use self::head::Head;
 use self::replay::Replay;
 use self::saved::Saved;
 use super::{Context, Error};
-use crate::Result;
+
 use crate::series::{Omission, Source};
 use crate::storage::Entry;
+use crate::{Damage, Result};
 
 pub(super) const FOLDER: &str = "wal";
 const CHECKPOINT: &str = "checkpoint.";
+/// Records are taken this many bytes a thread at a time, so that what is parsed is still in the cache when it is used.
+const BYTES_A_THREAD: usize = 512 << 10;
 const TORN: Omission = Omission("unfinished record at the end of a log left out");
 
 /// The files, or the folders, named `prefix` and a number, by number.
@@ -52,7 +59,7 @@ pub(super) fn open(
     let (saved, chunks) = Saved::list(context, saved_chunks)?;
     let log = directory.join(FOLDER);
     let entries = list(&log)?;
-    let mut reader = Reader { context, records: Records::default(), replay: Replay::new(floor, chunks), bytes: 0 };
+    let mut reader = Reader { context, replay: Replay::new(floor, chunks), bytes: 0 };
     let checkpoint = numbered(&entries, CHECKPOINT).pop();
     if let Some((_, folder)) = &checkpoint {
         reader.read(folder, &list(folder)?, Some(0), false)?;
@@ -71,7 +78,6 @@ pub(super) fn open(
 
 struct Reader<'a> {
     context: Context<'a>,
-    records: Records,
     replay: Replay,
     bytes: u64,
 }
@@ -102,9 +108,31 @@ impl Reader<'_> {
     }
 
     fn replay_segment(&mut self, bytes: &[u8], path: &Path, may_be_torn: bool) -> Result<()> {
-        let is_torn = self.records.for_each(bytes, may_be_torn, |record| records::visit(record, &mut self.replay));
+        let (mut waiting, mut size) = (Vec::new(), 0);
+        let is_torn = frames::for_each(bytes, may_be_torn, |frame| {
+            size += size_of::<Frame<'_>>() + frame.most_bytes();
+            waiting.push(frame);
+            if size < BYTES_A_THREAD * rayon::current_num_threads() {
+                return Ok(());
+            }
+            size = 0;
+            self.replay_frames(&std::mem::take(&mut waiting))
+        });
+        // Of two faults, the earlier is reported.
+        let is_torn = self.replay_frames(&waiting).and(is_torn);
         self.context.tally.add(TORN, is_torn.map_err(|damage| damage.in_file(path, 0))?.into());
         self.bytes += bytes.len() as u64;
+        Ok(())
+    }
+
+    fn replay_frames(&mut self, frames: &[Frame<'_>]) -> Result<(), Damage> {
+        let parse = |decompressor: &mut Decompressor, frame: &Frame<'_>| {
+            // Positions inside a record mean nothing in the file.
+            let record = decompressor.record(frame).and_then(|record| records::parse(record).map_err(|it| it.fault));
+            record.map_err(|fault| fault.at(frame.offset))
+        };
+        let parsed: Vec<_> = frames.par_iter().map_init(Decompressor::default, parse).collect();
+        self.replay.apply(&mut parsed.into_iter().collect::<Result<Vec<_>, _>>()?);
         Ok(())
     }
 }

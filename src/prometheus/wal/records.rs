@@ -23,20 +23,22 @@ pub(super) struct Stamp {
     pub(super) start: i64,
 }
 
-/// Takes the entries of records.
-pub(super) trait Visitor {
-    fn entry(&mut self, reference: u64, entry: Entry);
-    fn float(&mut self, stamp: Stamp, value: f64);
-    fn exemplar(&mut self);
-    fn histogram(&mut self, stamp: Stamp, histogram: &Histogram);
+/// A record's contents.
+pub(super) enum Record {
+    Entries(Vec<(u64, Entry)>),
+    Floats(Vec<(Stamp, f64)>),
+    Histograms(Vec<(Stamp, Histogram)>),
+    /// Only their count is kept.
+    Exemplars(usize),
 }
 
 /// An unknown type is an error, though Prometheus passes over it: a later version may keep samples there.
-pub(super) fn visit(record: &[u8], visitor: &mut impl Visitor) -> Result<(), Damage> {
-    let Some((&kind, rest)) = record.split_first() else { return Ok(()) };
+pub(super) fn parse(record: &[u8]) -> Result<Record, Damage> {
+    let Some((&kind, rest)) = record.split_first() else { return Ok(Record::Entries(Vec::new())) };
     let cursor = &mut Cursor::new(rest);
-    match kind {
+    Ok(match kind {
         1 | 3 | 6 => {
+            let mut entries = Vec::new();
             while !cursor.is_empty() {
                 let reference = if kind == 6 { cursor.varint()? } else { cursor.be_u64()? };
                 let entry = match kind {
@@ -44,19 +46,21 @@ pub(super) fn visit(record: &[u8], visitor: &mut impl Visitor) -> Result<(), Dam
                     3 => Entry::Deleted(Span { min: cursor.signed()?, max: cursor.signed()? }),
                     _ => Entry::Metadata(metadata(cursor)?.into()),
                 };
-                visitor.entry(reference, entry);
+                entries.push((reference, entry));
             }
-            Ok(())
+            Record::Entries(entries)
         }
-        2 | 11 => samples(cursor, kind == 11, |cursor, stamp| float(cursor).map(|value| visitor.float(stamp, value))),
-        7..=10 | 12 | 13 => samples(cursor, kind >= 12, |cursor, stamp| {
-            histogram(cursor, matches!(kind, 8 | 10 | 13)).map(|histogram| visitor.histogram(stamp, &histogram))
-        }),
-        4 => samples(cursor, false, |cursor, _| float(cursor).and_then(|_| pairs(cursor)).map(|_| visitor.exemplar())),
+        2 | 11 => Record::Floats(samples(cursor, kind == 11, float)?),
+        7..=10 | 12 | 13 => {
+            Record::Histograms(samples(cursor, kind >= 12, |cursor| histogram(cursor, matches!(kind, 8 | 10 | 13)))?)
+        }
+        4 => Record::Exemplars(
+            samples(cursor, false, |cursor| float(cursor).and_then(|_| pairs(cursor)).map(drop))?.len(),
+        ),
         // These only point to saved chunks.
-        5 => Ok(()),
-        _ => Err(Fault::Unknown { what: "log record type", id: kind.into() }.at(0)),
-    }
+        5 => Record::Entries(Vec::new()),
+        _ => return Err(Fault::Unknown { what: "log record type", id: kind.into() }.at(0)),
+    })
 }
 
 /// A count, then that many items of at least a byte each.
@@ -90,22 +94,25 @@ fn metadata(cursor: &mut Cursor<'_>) -> Result<MetricMetadata, Damage> {
     Ok(MetricMetadata { metric_type, unit: field(b"UNIT"), help: field(b"HELP") })
 }
 
-/// Walks a list of samples, calling `payload` to read each one's value.
+/// Reads a list of samples, calling `payload` for each one's value.
 #[inline]
-fn samples(
+fn samples<T>(
     cursor: &mut Cursor<'_>,
     has_starts: bool,
-    mut payload: impl FnMut(&mut Cursor<'_>, Stamp) -> Result<(), Damage>,
-) -> Result<(), Damage> {
+    mut payload: impl FnMut(&mut Cursor<'_>) -> Result<T, Damage>,
+) -> Result<Vec<(Stamp, T)>, Damage> {
+    // A float takes at least 10 bytes. Larger values get no more memory ahead than floats would.
+    let mut samples =
+        Vec::with_capacity(cursor.rest().len() / 10 * size_of::<(Stamp, f64)>() / size_of::<(Stamp, T)>());
     if cursor.is_empty() {
-        return Ok(());
+        return Ok(samples);
     }
     let first = match has_starts {
         true => Stamp { reference: cursor.signed()? as u64, time: cursor.signed()?, start: cursor.signed()? },
         false => Stamp { reference: cursor.be_u64()?, time: cursor.be_u64()? as i64, start: 0 },
     };
     if has_starts {
-        payload(cursor, first)?;
+        samples.push((first, payload(cursor)?));
     }
     let mut last = first;
     while !cursor.is_empty() {
@@ -118,9 +125,9 @@ fn samples(
             _ => return Err(cursor.invalid("start timestamp marker")),
         };
         last = Stamp { reference, time, start };
-        payload(cursor, last)?;
+        samples.push((last, payload(cursor)?));
     }
-    Ok(())
+    Ok(samples)
 }
 
 fn histogram(cursor: &mut Cursor<'_>, is_float: bool) -> Result<Histogram, Damage> {

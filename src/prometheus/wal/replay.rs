@@ -1,14 +1,16 @@
-//! Rebuilds the server's head from log entries, compressing samples as they come.
+//! Rebuilds the server's head. One thread follows which series each record means, and the shards do the rest.
 
 use std::collections::BTreeMap;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
+use rayon::prelude::*;
 
-use super::records::{Entry, Stamp, Visitor};
+use super::records::{Entry, Record, Stamp};
+use super::references::{Place, References};
 use super::saved::SavedChunk;
+use super::shard::{Series, Shard, Step};
 use crate::Labels;
-use crate::prometheus::{ChunkEncoder, EncodedChunk};
-use crate::series::{Histogram, MetricMetadata, MetricType, Omission, STALE_BITS, Samples, Span, Tally, Value};
+use crate::series::{MetricMetadata, MetricType, Omission, Span, Tally};
 
 const ORPHANED: Omission = Omission("logged samples of unknown series left out");
 const NAMELESS: Omission = Omission("chunks in chunks_head/ left out because no log names their series");
@@ -17,80 +19,10 @@ const EXEMPLARS: Omission = Omission("exemplars left out");
 const PLACEHOLDERS: Omission = Omission("placeholders in the checkpoint of a Prometheus agent left out");
 const UNORDERED: Omission = Omission("logged samples left out because they were out of order");
 
-/// One series of the head.
-pub(super) struct Series {
-    encoder: ChunkEncoder,
-    latest: Option<i64>,
-    /// If the latest sample was a histogram, whether its counts were floats.
-    histogram_type: Option<bool>,
-    pub(super) chunks: Vec<EncodedChunk>,
-    /// Saved chunks of in-order samples that the log has not come to the end of yet, latest first.
-    awaited: Vec<SavedChunk>,
-    /// Saved chunks that the logs lack. Until the end it also has all those of late samples.
-    pub(super) unlogged: Vec<SavedChunk>,
-    /// Samples that came out of order.
-    late: Option<Box<Samples>>,
-    pub(super) deleted: Vec<Span>,
-    metadata: Option<Box<MetricMetadata>>,
-    is_evicted: bool,
-}
-
-impl Series {
-    fn new() -> Self {
-        let (latest, histogram_type, chunks, awaited, unlogged, late, deleted, metadata) = Default::default();
-        Self {
-            encoder: ChunkEncoder::frugal(),
-            latest,
-            histogram_type,
-            chunks,
-            awaited,
-            unlogged,
-            late,
-            deleted,
-            metadata,
-            is_evicted: false,
-        }
-    }
-
-    /// Takes the chunks saved for one of its references.
-    fn expect(&mut self, saved: Vec<SavedChunk>) {
-        for chunk in saved {
-            if chunk.is_late { &mut self.unlogged } else { &mut self.awaited }.push(chunk);
-        }
-        self.awaited.sort_by_key(|chunk| std::cmp::Reverse(chunk.span.max));
-    }
-
-    /// Notes that the log's next sample is at `time`. A log is cut at its end, so it lacks part of a chunk only if it
-    /// skips that chunk's last sample.
-    #[inline]
-    fn reach(&mut self, time: Option<i64>) {
-        while let Some(mut chunk) = self.awaited.pop_if(|chunk| time.is_none_or(|time| chunk.span.max <= time)) {
-            chunk.span.min = self.latest.map_or(chunk.span.min, |latest| chunk.span.min.max(latest.saturating_add(1)));
-            self.unlogged.extend((Some(chunk.span.max) != time && !chunk.span.is_empty()).then_some(chunk));
-        }
-    }
-
-    /// Encodes what is still open. The chunks of late samples may overlap the others.
-    fn finish(&mut self) {
-        self.reach(None);
-        self.encoder.flush(&mut self.chunks);
-        if let Some(late) = self.late.take() {
-            let mut rows: Vec<_> = (0..late.len()).collect();
-            rows.sort_by_key(|&row| late.times[row]);
-            rows.dedup_by_key(|row| late.times[*row]);
-
-            // A late chunk is sorted when it is saved, so any of its samples may have been the last to arrive.
-            let times: Vec<_> = rows.iter().map(|&row| late.times[row]).collect();
-            self.unlogged.retain(|chunk| !chunk.is_late || !chunk.is_among(&times));
-            rows.iter()
-                .flat_map(|&row| late.runs(row..row + 1))
-                .for_each(|run| self.encoder.push_run(run, &mut self.chunks));
-            self.encoder.flush(&mut self.chunks);
-        }
-        self.chunks.sort_by_key(|chunk| chunk.span.min);
-        self.deleted.sort_by_key(|span| span.min);
-    }
-}
+/// This many new series go to one shard before the next has its turn, so that a scrape's samples stay together.
+const SERIES_A_TURN: usize = 256;
+/// More than there are threads, since a few records do not load all shards alike.
+const SHARDS_A_THREAD: usize = 4;
 
 #[derive(Default)]
 pub(super) struct Replay {
@@ -98,19 +30,18 @@ pub(super) struct Replay {
     floor: i64,
     /// Whether entries now come from the log of out-of-order samples.
     pub(super) is_late: bool,
-    series: Vec<Series>,
+    shards: Vec<Shard>,
+    /// How many series have been given a place.
+    placed: usize,
     /// A series that left the head and came back has several references.
-    by_reference: HashMap<u64, usize>,
-    by_labels: HashMap<Labels, usize>,
+    by_reference: References,
+    by_labels: HashMap<Labels, Place>,
+    evicted: HashSet<Place>,
     /// The saved chunks of references that no record has named yet.
     saved: HashMap<u64, Vec<SavedChunk>>,
-    /// Whether any sample so far was other than its series' first, and 0.
-    has_real_samples: bool,
     exemplars: u64,
     orphaned: u64,
     old: u64,
-    unordered: u64,
-    late: u64,
 }
 
 impl Replay {
@@ -122,59 +53,120 @@ impl Replay {
                 .for_each(|chunk| chunk.span.min = chunk.span.min.max(floor));
             chunks.retain(|chunk| !chunk.span.is_empty());
         }
-        Self { floor, saved, ..Self::default() }
+        let count = (rayon::current_num_threads() * SHARDS_A_THREAD).min(u16::MAX.into());
+        Self { floor, saved, shards: (0..count).map(|_| Shard::default()).collect(), ..Self::default() }
+    }
+
+    /// Replays the next records.
+    pub(super) fn apply(&mut self, records: &mut [Record]) {
+        let mut steps: Vec<Vec<_>> = self.shards.iter().map(|_| Vec::new()).collect();
+        for record in records {
+            match record {
+                Record::Entries(entries) => {
+                    for (reference, entry) in entries.drain(..) {
+                        self.route_entry(reference, entry, &mut steps);
+                    }
+                }
+                Record::Floats(samples) => self.route_samples(samples, Step::Floats, &mut steps),
+                Record::Histograms(samples) => self.route_samples(samples, Step::Histograms, &mut steps),
+                Record::Exemplars(count) => self.exemplars += *count as u64,
+            }
+        }
+        let is_late = self.is_late;
+        let shards = self.shards.par_iter_mut().zip(steps).with_max_len(1);
+        shards.for_each(|(shard, steps)| steps.into_iter().for_each(|step| shard.apply(step, is_late)));
+    }
+
+    fn route_entry(&mut self, reference: u64, entry: Entry, steps: &mut [Vec<Step<'_>>]) {
+        let (place, step) = match (entry, self.by_reference.get(reference)) {
+            (Entry::Series(labels), _) => {
+                let place = self.place_of(labels);
+                self.by_reference.insert(reference, place);
+                (place, Step::Name(place.position as usize, self.saved.remove(&reference).unwrap_or_default()))
+            }
+            (Entry::Deleted(Span::ALL), Some(place)) => {
+                self.evicted.insert(place);
+                (place, Step::Evict(place.position as usize))
+            }
+            (Entry::Deleted(span), Some(place)) if span.max >= self.floor => {
+                (place, Step::Delete(place.position as usize, span))
+            }
+            (Entry::Metadata(metadata), Some(place)) => (place, Step::Describe(place.position as usize, metadata)),
+            _ => return,
+        };
+        steps[usize::from(place.shard)].push(step);
+    }
+
+    /// The series' place, which is a new one unless it is in the head already.
+    fn place_of(&mut self, labels: Labels) -> Place {
+        let (turn, shards) = (self.placed / SERIES_A_TURN, self.shards.len());
+        let position = turn / shards * SERIES_A_TURN + self.placed % SERIES_A_TURN;
+        let next = Place { shard: (turn % shards) as u16, position: position as u32 };
+        let place = self.by_labels.entry(labels).or_insert(next);
+        if self.evicted.remove(place) {
+            *place = next;
+        }
+        self.placed += usize::from(*place == next);
+        *place
+    }
+
+    /// Hands each shard its runs of the samples, with positions in place of their references.
+    fn route_samples<'a, T>(
+        &mut self,
+        mut samples: &'a mut [(Stamp, T)],
+        step: impl Fn(&'a [(Stamp, T)]) -> Step<'a>,
+        steps: &mut [Vec<Step<'a>>],
+    ) {
+        let floor = if self.is_late { i64::MIN } else { self.floor };
+        while let Some(&(first, _)) = samples.first() {
+            let Some(Place { shard, .. }) = self.by_reference.get(first.reference).filter(|_| first.time >= floor)
+            else {
+                *if first.time < floor { &mut self.old } else { &mut self.orphaned } += 1;
+                samples = &mut samples[1..];
+                continue;
+            };
+            let mut len = 0;
+            while let Some((stamp, _)) = samples.get_mut(len).filter(|(stamp, _)| stamp.time >= floor)
+                && let Some(place) = self.by_reference.get(stamp.reference).filter(|place| place.shard == shard)
+            {
+                stamp.reference = place.position.into();
+                len += 1;
+            }
+            let run;
+            (run, samples) = samples.split_at_mut(len);
+            steps[usize::from(shard)].push(step(run));
+        }
     }
 
     /// An agent's checkpoint may give each series one sample of 0, only to note the time of its latest.
     /// If all samples so far are such, this forgets them.
     pub(super) fn drop_placeholders(&mut self, tally: &Tally) {
-        for series in self.series.iter_mut().filter(|_| !self.has_real_samples) {
-            tally.add(PLACEHOLDERS, series.latest.take().is_some().into());
-            series.encoder = ChunkEncoder::frugal();
+        if !self.shards.iter().any(|shard| shard.has_real_samples) {
+            tally.add(PLACEHOLDERS, self.shards.iter_mut().map(Shard::drop_placeholders).sum());
         }
-    }
-
-    /// The series, if the sample goes at its end.
-    #[inline]
-    fn admit(&mut self, stamp: Stamp, value: Value<'_>) -> Option<&mut Series> {
-        if stamp.time < self.floor && !self.is_late {
-            self.old += 1;
-            return None;
-        }
-        let series = self.by_reference.get(&stamp.reference).map(|&series| &mut self.series[series]);
-        match series.filter(|series| !series.is_evicted) {
-            None => self.orphaned += 1,
-            Some(series) if self.is_late => {
-                series.late.get_or_insert_default().push(stamp.time, value, stamp.start);
-                self.late += 1;
-            }
-            Some(series) if series.latest >= Some(stamp.time) => self.unordered += 1,
-            Some(series) => {
-                self.has_real_samples |= series.latest.is_some() || !matches!(value, Value::Float(0.0));
-                series.reach(Some(stamp.time));
-                series.latest = Some(stamp.time);
-                return Some(series);
-            }
-        }
-        None
     }
 
     /// The series in order, and the metadata by family.
-    pub(super) fn finish(self, tally: &Tally) -> (Vec<(Labels, Series)>, BTreeMap<String, MetricMetadata>) {
+    pub(super) fn finish(mut self, tally: &Tally) -> (Vec<(Labels, Series)>, BTreeMap<String, MetricMetadata>) {
         let unnamed = self.saved.values().flatten().filter(|chunk| !chunk.is_late);
-        tally.add(ORPHANED, self.orphaned);
+        let total = |count: fn(&Shard) -> u64| self.shards.iter().map(count).sum::<u64>();
+        tally.add(ORPHANED, self.orphaned + total(|shard| shard.orphaned));
         tally.add(NAMELESS, unnamed.count() as u64);
         tally.add(EXEMPLARS, self.exemplars);
         tally.add(OLD, self.old);
         // Those that the server accepted are in both logs.
-        tally.add(UNORDERED, self.unordered.saturating_sub(self.late));
-        let mut unnamed: Vec<_> = self.series.into_iter().map(Some).collect();
-        let named = self.by_labels.into_iter().filter_map(|(labels, series)| Some((labels, unnamed[series].take()?)));
-        let mut all: Vec<_> = named.collect();
-        all.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
-        let mut metadata = BTreeMap::new();
+        tally.add(UNORDERED, total(|shard| shard.unordered).saturating_sub(total(|shard| shard.late)));
+
+        self.shards.par_iter_mut().for_each(Shard::finish);
+        let mut places: Vec<_> = self.by_labels.into_iter().collect();
+        places.par_sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
+        let mut shards: Vec<Vec<_>> =
+            self.shards.into_iter().map(|shard| shard.series.into_iter().map(Some).collect()).collect();
+        let take = |(labels, place): (Labels, Place)| {
+            Some((labels, shards[usize::from(place.shard)][place.position as usize].take()?))
+        };
+        let (mut all, mut metadata): (Vec<_>, _) = (places.into_iter().filter_map(take).collect(), BTreeMap::new());
         for (labels, series) in &mut all {
-            series.finish();
             metadata.extend(series.metadata.take().map(|known| (family(labels, known.metric_type), *known)));
         }
         all.retain(|(_, series)| !series.chunks.is_empty() || !series.unlogged.is_empty());
@@ -191,52 +183,4 @@ fn family(labels: &Labels, metric_type: MetricType) -> String {
         _ => &[],
     };
     suffixes.iter().find_map(|suffix| name.strip_suffix(suffix)).unwrap_or(&name).to_owned()
-}
-
-impl Visitor for Replay {
-    fn entry(&mut self, reference: u64, entry: Entry) {
-        let known = self.by_reference.get(&reference).map(|&series| &mut self.series[series]);
-        match (entry, known) {
-            (Entry::Series(labels), _) => {
-                let position = self.by_labels.entry(labels).or_insert(usize::MAX);
-                if self.series.get(*position).is_none_or(|series| series.is_evicted) {
-                    *position = self.series.len();
-                    self.series.push(Series::new());
-                }
-                self.by_reference.insert(reference, *position);
-                self.series[*position].expect(self.saved.remove(&reference).unwrap_or_default());
-            }
-            // Its samples have gone to a block of their own.
-            (Entry::Deleted(Span::ALL), Some(series)) => *series = Series { is_evicted: true, ..Series::new() },
-            (Entry::Deleted(span), Some(series)) if span.max >= self.floor => series.deleted.push(span),
-            (Entry::Metadata(metadata), Some(series)) => series.metadata = Some(metadata),
-            _ => {}
-        }
-    }
-
-    #[inline]
-    fn float(&mut self, stamp: Stamp, value: f64) {
-        let Some(series) = self.admit(stamp, Value::Float(value)) else { return };
-        match series.histogram_type.filter(|_| value.to_bits() == STALE_BITS) {
-            Some(is_float) => {
-                let marker = Histogram::stale_marker(is_float);
-                series.encoder.push_histogram(stamp.time, &marker, stamp.start, &mut series.chunks);
-            }
-            None => {
-                series.histogram_type = None;
-                series.encoder.push_float(stamp.time, value, stamp.start, &mut series.chunks);
-            }
-        }
-    }
-
-    fn exemplar(&mut self) {
-        self.exemplars += 1;
-    }
-
-    fn histogram(&mut self, stamp: Stamp, histogram: &Histogram) {
-        if let Some(series) = self.admit(stamp, Value::Histogram(histogram)) {
-            series.histogram_type = Some(histogram.is_float);
-            series.encoder.push_histogram(stamp.time, histogram, stamp.start, &mut series.chunks);
-        }
-    }
 }

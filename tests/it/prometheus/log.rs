@@ -142,3 +142,31 @@ fn a_block_cut_from_the_head_while_opening_loses_nothing() {
     let plan = open(folder.path(), Racing::options("00000000", cut));
     assert_eq!(rows(&plan).unwrap()["up"], floats(&[(1, 1.0), (2, 2.0)]));
 }
+
+#[test]
+fn many_series_replay_alike_on_any_number_of_threads() {
+    let (folder, mut random) = (tempdir().unwrap(), fastrand::Rng::with_seed(2));
+    let (mut records, mut references, mut expected) = (Vec::new(), Vec::new(), Rows::new());
+    for time in 0..60_000 {
+        // A series may get a further reference, or be evicted and come back.
+        if time % 10 == 0 {
+            let (metric, reference) =
+                (format!("m{}", random.u32(..4000)), time as u64 / 10 * random.u64(1..=2).pow(40));
+            records.push(series(reference, &metric));
+            references.push((reference, metric));
+        }
+        let (reference, metric) = references[random.usize(..references.len())].clone();
+        if random.u8(..100) == 0 {
+            records.extend([tombstone(reference, i64::MIN, i64::MAX), series(reference, &metric)]);
+            references.retain(|(other, name)| *name != metric || *other == reference);
+            expected.remove(&metric);
+        }
+        records.push(samples(reference, &[(time, time as f64)]));
+        expected.entry(metric).or_default().extend(floats(&[(time, time as f64)]));
+    }
+    put(folder.path(), "wal/00000000", &segment(&records, SNAPPY));
+    for threads in [1, 3] {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
+        assert!(pool.install(|| rows_at(folder.path())).unwrap() == expected);
+    }
+}
