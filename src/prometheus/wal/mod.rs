@@ -17,6 +17,7 @@ use rayon::prelude::*;
 
 use self::frames::{Decompressor, Frame};
 use self::head::Head;
+use self::records::Record;
 use self::replay::Replay;
 use self::saved::Saved;
 use super::{Context, Error};
@@ -108,7 +109,12 @@ impl Reader<'_> {
     }
 
     fn replay_segment(&mut self, bytes: &[u8], path: &Path, may_be_torn: bool) -> Result<()> {
-        let (mut waiting, mut size) = (Vec::new(), 0);
+        let (mut waiting, mut size, mut parsed) = (Vec::new(), 0, Vec::new());
+        // Part of replaying is serial, so other threads parse the next records meanwhile.
+        let mut advance = |frames: Vec<Frame<'_>>| {
+            let (mut earlier, replay) = (std::mem::take(&mut parsed), &mut self.replay);
+            rayon::join(move || replay.apply(&mut earlier), || parse(frames)).1.map(|next| parsed = next)
+        };
         let is_torn = frames::for_each(bytes, may_be_torn, |frame| {
             size += size_of::<Frame<'_>>() + frame.most_bytes();
             waiting.push(frame);
@@ -116,23 +122,23 @@ impl Reader<'_> {
                 return Ok(());
             }
             size = 0;
-            self.replay_frames(&std::mem::take(&mut waiting))
+            advance(std::mem::take(&mut waiting))
         });
         // Of two faults, the earlier is reported.
-        let is_torn = self.replay_frames(&waiting).and(is_torn);
-        self.context.tally.add(TORN, is_torn.map_err(|damage| damage.in_file(path, 0))?.into());
+        let is_torn = advance(waiting).and(is_torn).map_err(|damage| damage.in_file(path, 0))?;
+        self.replay.apply(&mut parsed);
+        self.context.tally.add(TORN, is_torn.into());
         self.bytes += bytes.len() as u64;
         Ok(())
     }
+}
 
-    fn replay_frames(&mut self, frames: &[Frame<'_>]) -> Result<(), Damage> {
-        let parse = |decompressor: &mut Decompressor, frame: &Frame<'_>| {
-            // Positions inside a record mean nothing in the file.
-            let record = decompressor.record(frame).and_then(|record| records::parse(record).map_err(|it| it.fault));
-            record.map_err(|fault| fault.at(frame.offset))
-        };
-        let parsed: Vec<_> = frames.par_iter().map_init(Decompressor::default, parse).collect();
-        self.replay.apply(&mut parsed.into_iter().collect::<Result<Vec<_>, _>>()?);
-        Ok(())
-    }
+fn parse(frames: Vec<Frame<'_>>) -> Result<Vec<Record>, Damage> {
+    let parse = |decompressor: &mut Decompressor, frame: Frame<'_>| {
+        // Positions inside a record mean nothing in the file.
+        let record = decompressor.record(&frame).and_then(|record| records::parse(record).map_err(|it| it.fault));
+        record.map_err(|fault| fault.at(frame.offset))
+    };
+    // Rayon's own collection of results would pick any one of the errors.
+    frames.into_par_iter().map_init(Decompressor::default, parse).collect::<Vec<_>>().into_iter().collect()
 }
