@@ -21,7 +21,6 @@ use self::records::Record;
 use self::replay::Replay;
 use self::saved::Saved;
 use super::{Context, Error};
-
 use crate::series::{Omission, Source};
 use crate::storage::Entry;
 use crate::{Damage, Result};
