@@ -1,6 +1,7 @@
 //! Several sources, read as one.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -13,7 +14,7 @@ use super::{Needs, OpenOptions, Plan, replicas};
 use crate::prometheus::Relabeled;
 use crate::series::{Kinds, MetricMetadata, Source, Span, Tally};
 use crate::storage::is_within;
-use crate::{Error, Result, TimeUnit};
+use crate::{Error, Result, Time, TimeUnit};
 
 /// Open sources. Clones are cheap, and share mappings and caches.
 #[derive(Clone)]
@@ -104,7 +105,12 @@ impl Dataset {
         self.0.merge
     }
 
-    pub(crate) fn has_replicas(&self) -> bool {
+    /// The times that a scan of `range` has to look at: the choice among replicas depends on samples near it.
+    pub(crate) fn with_context(&self, range: &Range<Time>) -> Range<Time> {
+        if self.has_replicas() { replicas::with_context(range) } else { range.clone() }
+    }
+
+    fn has_replicas(&self) -> bool {
         self.sources().any(|source| source.info().has_replicas)
     }
 

@@ -33,5 +33,4 @@ pub use options::OpenOptions;
 pub use pipeline::InOrder;
 pub use plan::{Plan, SeriesFilter, Split};
 pub use planner::Tasks;
-pub(crate) use replicas::with_context;
 pub use task::{Decoded, Needs, Stretch, Task};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::pipeline::InOrder;
 use super::series_merge::SeriesMerge;
-use super::{Dataset, Task, Tasks, replicas};
+use super::{Dataset, Task, Tasks};
 use crate::series::{Labels, Selector, SeriesList, Span, ValueRanges};
 use crate::{Result, SimdLevel, Time};
 
@@ -83,11 +83,6 @@ impl Plan {
                 && self.split.end.as_ref().is_none_or(|end| labels < end.as_ref());
         }
         Ok(reads)
-    }
-
-    /// The times that it has to look at: the choice among replicas depends on samples near the time range.
-    pub(crate) fn time_range_with_context(&self) -> Range<Time> {
-        if self.dataset.has_replicas() { replicas::with_context(&self.time_range) } else { self.time_range.clone() }
     }
 
     /// The rows that it gives, where the indexes alone tell: for all of some archives that do not overlap in time.

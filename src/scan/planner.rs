@@ -46,7 +46,7 @@ impl Tasks {
         Ok(Self {
             vigil: Arc::new(Vigil::new(merge.watches(&plan))),
             span: plan.span(),
-            context: Span::of(&plan.time_range_with_context(), plan.dataset.unit()),
+            context: Span::of(&plan.dataset.with_context(&plan.time_range), plan.dataset.unit()),
             merge,
             ranking: Ranking::default(),
             unchosen_from: None,

@@ -59,7 +59,7 @@ impl SeriesMerge {
         let selectors: Arc<[_]> = if plan.selectors.is_empty() { &everything[..] } else { &plan.selectors }.into();
         // A skipped sample could have outranked another source's, and files leave stale markers out of their ranges.
         let values = plan.value_hint.clone().filter(|_| !plan.keeps_stale && !plan.dataset.has_overlaps());
-        let time_range = plan.time_range_with_context();
+        let time_range = plan.dataset.with_context(&plan.time_range);
         let open = |member: &Member| {
             let info = member.source.info();
             let span = Span::of(&time_range, info.unit);

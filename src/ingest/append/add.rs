@@ -8,7 +8,6 @@ use std::sync::Arc;
 use super::ledger::{self, Ledger};
 use super::{Appender, Error, difference};
 use crate::ingest::pack_in;
-use crate::scan::with_context;
 use crate::series::{Source, SourceInfo, Span, covering};
 use crate::storage::{OutputFile, is_within};
 use crate::{Dataset, OpenOptions, Plan, Result, Time, WriteOptions, Writer};
@@ -58,7 +57,7 @@ impl Appender {
         let covered = covering(ranges.iter().cloned()).unwrap_or(Time::MIN..Time::MIN);
         let meets_fresh = |source: &Arc<dyn Source>| ranges.iter().any(|range| meets(source.info(), range));
         // What the folder has chosen among replicas stands, and that bears on the choice in the time next to it.
-        let context = if plan.dataset.has_replicas() { with_context(&covered) } else { covered.clone() };
+        let context = plan.dataset.with_context(&covered);
         let mut held = self.folder.sources()?;
         held.retain(|source| meets(source.info(), &context));
 

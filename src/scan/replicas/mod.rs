@@ -26,7 +26,7 @@ const WINDOW: i64 = 2 * 3600 * SECOND;
 const MARGIN: i64 = 3600 * SECOND;
 
 /// Covers every time that the choice in `range` depends on.
-pub(crate) fn with_context(range: &Range<Time>) -> Range<Time> {
+pub(super) fn with_context(range: &Range<Time>) -> Range<Time> {
     let beyond = i128::from(WINDOW + MARGIN);
     Time::nanos(range.start.as_nanos() - beyond)..Time::nanos(range.end.as_nanos() + beyond)
 }
