@@ -38,6 +38,14 @@ fn tables_whose_folders_keep_deleted_rows_are_refused() {
 }
 
 #[test]
+fn a_streaming_sink_is_refused_in_any_format() {
+    let here = Scratch::new();
+    here.write("sink/_spark_metadata/0", "v1");
+    here.write("sink/part-00000-uncommitted.csv", "time,temp\n2025-01-01,1\n");
+    here.says(1, "pack sink -o a.svp", &["Spark Structured Streaming"]);
+}
+
+#[test]
 fn times_are_what_the_file_says() {
     assert_eq!(packed("int96-9999.parquet").column("timestamp", "a.svp")[1], "9999-12-31T00:00:00.000Z");
     assert_eq!(packed("hobo.csv").column("timestamp", "a.svp")[0], "2024-06-24T18:30:00.000Z");

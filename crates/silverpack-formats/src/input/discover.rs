@@ -67,9 +67,11 @@ pub(super) fn find(paths: &[PathBuf], options: &Options, opening: &OpenOptions) 
         files.extend(wanted);
     }
     opening.tally.add(SKIPPED, skipped.len() as u64);
-    let is_parquet = |file: &&PathBuf| options.format.or(Format::of_path(file)) == Some(Format::Parquet);
+    let may_be_managed = |file: &&PathBuf| {
+        options.format.or(Format::of_path(file)) == Some(Format::Parquet) || parts::table_of(file, false).is_some()
+    };
     let has_secrets = |file: &&PathBuf| shown(file) != **file;
-    let tables = files.iter().map(|(file, _)| file).filter(|file| is_parquet(file) && !has_secrets(file));
+    let tables = files.iter().map(|(file, _)| file).filter(|file| may_be_managed(file) && !has_secrets(file));
     tables
         .filter_map(|file| file.parent())
         .collect::<BTreeSet<_>>()
