@@ -29,6 +29,7 @@ pub mod prometheus;
 pub mod scan;
 pub mod series;
 mod simd;
+pub mod source;
 pub mod storage;
 
 pub use codec::gorilla;

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use silverpack::scan::Needs;
-use silverpack::series::{Extras, RowsMut, Stored, Wanted};
-use silverpack::{Dataset, Labels, Plan, ReaderBuilder, SimdLevel};
+
+use silverpack::{Dataset, Labels, Plan, ReaderBuilder};
 
 use crate::Result;
 
@@ -55,16 +55,9 @@ pub fn series(path: &Path) -> Result<Vec<Series>> {
 pub fn xor_chunks(path: &Path) -> Result<Vec<Vec<u8>>> {
     let mut chunks = Vec::new();
     for task in Plan::new(Dataset::open([path])?).tasks()? {
-        for (_, chunk) in task?.chunks() {
-            let mut no_rows = RowsMut { times: &mut [], words: &mut [], extras: &mut Extras::default() };
-            let wanted = Wanted { times: false, values: false, tables: false, level: SimdLevel::default() };
-            match chunk.store.read(chunk, &mut no_rows, 0, wanted)? {
-                Stored::Xor(bytes) => chunks.push(bytes.to_vec()),
-                _ => return Err("not an XOR chunk".into()),
-            }
-        }
-    }
-    Ok(chunks)
+        chunks.extend(task?.xor_chunks()?);
+}
+Ok(chunks)
 }
 
 /// Opens a source and runs the default scan. Returns the rows.

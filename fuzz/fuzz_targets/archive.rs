@@ -27,5 +27,5 @@ libfuzzer_sys::fuzz_target!(init: silverpack_fuzz::seed(env!("CARGO_BIN_NAME")),
     let mut plan = Plan::new(twice);
     plan.selectors = [r#"{job="a"}"#, r#"{zone=""}"#].map(|text| text.parse().unwrap()).into();
     plan.time_range.start = Time::new(span.min.midpoint(span.max), plan.dataset.unit());
-    plan.tasks().into_iter().flatten().flatten().take(2).for_each(|task| drop(task.summarize()));
+    plan.tasks().into_iter().flatten().flatten().take(2).for_each(|task| drop(task.summarize(true)));
 });

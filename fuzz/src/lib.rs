@@ -26,7 +26,7 @@ impl Files {
 /// Scans on this thread, with label columns too, and checks that every batch is valid Arrow.
 pub fn scan(dataset: &Dataset) -> Result<()> {
     use silverpack::scan::{BatchLayout, Column};
-    let mut columns = Column::defaults(dataset.kinds()?);
+    let mut columns = Column::defaults(silverpack::Plan::new(dataset.clone()).kinds()?);
     columns.extend(dataset.label_names()?.into_iter().take(8).map(Column::Label));
     let layout = BatchLayout::new(columns, dataset.unit());
     // A few bytes can rightly stand for a great many samples.

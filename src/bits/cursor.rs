@@ -87,6 +87,22 @@ impl<'a> Cursor<'a> {
         Err(if self.rest.len() < 10 { Fault::Truncated.at(self.position()) } else { self.invalid("varint") })
     }
 
+    /// Passes over `count` varints, a word at a time: each ends at a byte whose top bit is clear.
+    #[inline(always)]
+    pub(crate) fn skip_varints(&mut self, mut count: usize) -> Result<(), Damage> {
+        while let Some((word, rest)) = self.rest.split_first_chunk().filter(|_| count > 0) {
+            let mut ends = !u64::from_le_bytes(*word) & 0x8080_8080_8080_8080;
+            let found = ((ends >> 7).wrapping_mul(0x0101_0101_0101_0101) >> 56) as usize;
+            if found >= count {
+                (1..count).for_each(|_| ends &= ends - 1);
+                self.rest = &self.rest[ends.trailing_zeros() as usize / 8 + 1..];
+                return Ok(());
+            }
+            (self.rest, count) = (rest, count - found);
+        }
+        (0..count).try_for_each(|_| self.varint().map(drop))
+    }
+
     /// A zigzag varint.
     #[inline(always)]
     pub(crate) fn signed(&mut self) -> Result<i64, Damage> {

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::limits::{MAX_REFERENCE_DEPTH, PAGE_CHUNKS, PAGE_EXPANSION, PART_BYTES, SERIES_CHUNKS};
 use crate::bits::{Cursor, put_signed, put_str, put_varint};
 use crate::codec::{MAX_VALUES, words};
-use crate::series::Kind;
+use crate::series::{Kind, Kinds};
 use crate::{Damage, Fault};
 
 const HAS_STARTS: u8 = 1 << 6;
@@ -62,6 +62,8 @@ pub(super) struct Entry {
     pub(super) expansion: u32,
     /// How many references lie between it and a chunk that stands alone.
     pub(super) depth: u8,
+    /// The position of the last chunk that refers to it, or 0. Only a reader sets this.
+    pub(super) last_user: u16,
 }
 
 impl Entry {
@@ -84,6 +86,8 @@ impl Entry {
 pub(super) struct Directory {
     pub(super) entries: Vec<Entry>,
     pub(super) slices: Vec<Slice>,
+    /// The kinds of its chunks. Only a reader sets this.
+    pub(super) kinds: Kinds,
 }
 
 impl Directory {
@@ -156,7 +160,7 @@ impl Directory {
         let mut column = || cursor.str().map(Cursor::new);
         let (mut steps, mut clock_codes, mut clock_column) = (column()?, column()?, column()?);
         let (mut constants, mut distances, mut sizes) = (column()?, column()?, column()?);
-        let mut directory = Self { entries: Vec::with_capacity(count), slices: Vec::new() };
+        let mut directory = Self { entries: Vec::with_capacity(count), ..Self::default() };
         let (mut clocks, mut series, mut payload_end, mut expansion) = (Vec::new(), 0, 0, 0u64);
         for (position, &byte) in types.iter().enumerate() {
             series += steps.count("a step between series", usize::from(u16::MAX) - series)?;
@@ -192,6 +196,7 @@ impl Directory {
                 payload: payload_end..payload_end,
                 expansion: 0,
                 depth: 0,
+                last_user: 0,
             };
             if entry.has_payload() {
                 payload_end = PART_BYTES.check(sizes.varint()?.saturating_add(payload_end.into()))? as u32;
@@ -203,6 +208,11 @@ impl Directory {
                 PAGE_EXPANSION.check(expansion)?;
             }
             entry.depth = directory.check(&entry).ok_or(Fault::Invalid("chunk in a page's directory").at(0))?;
+            directory.kinds =
+                directory.kinds | kind.into() | if entry.has_starts { Kinds::STARTS } else { kind.into() };
+            if let Some(base) = coding.base() {
+                directory.entries[base].last_user = position as u16;
+            }
             directory.entries.push(entry);
         }
         Ok(directory)

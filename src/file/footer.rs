@@ -1,12 +1,18 @@
 //! The footer: a [`Summary`], then sections of `varint id, varint length, bytes`. Unknown ids are skipped.
+//!
+//! Some sections grow with the file. Where they are large they lie in a part of their own, which opening leaves unread.
 
 use std::collections::BTreeMap;
+use std::sync::OnceLock;
 
 use bytes::Bytes;
 use zerocopy::little_endian::{U64, U128};
 use zerocopy::{FromBytes, IntoBytes};
 
-use super::layout::{Extent, GroupRecord, MAGIC, Records, SIGNATURE, Signature, Summary, TimelinePageRecord, Trailer};
+use super::labels::values::Pieces;
+use super::layout::{
+    Extent, GroupCounts, GroupRecord, MAGIC, NumberedPart, Records, Signature, Summary, Trailer, VERSION,
+};
 use super::limits::{self, Limit};
 use crate::bits::{Cursor, put_str, put_varint};
 use crate::series::{Kinds, MetricMetadata, MetricType};
@@ -21,23 +27,47 @@ const LABEL_INDEX: u64 = 5;
 const METADATA: u64 = 6;
 const BLOCKS: u64 = 7;
 const STALE_MARKERS: u64 = 8;
+const GROUP_COUNTS: u64 = 9;
+const SET_BLOCKS: u64 = 10;
+const VALUE_BLOCKS: u64 = 11;
+const VALUE_PIECES: u64 = 12;
+const TABLES: u64 = 13;
 
 const UNITS: [TimeUnit; 3] = [TimeUnit::Millisecond, TimeUnit::Microsecond, TimeUnit::Nanosecond];
-/// A reader's first request. It holds the whole footer of all but very large files.
+/// A reader's first request. It holds the whole footer, and of most files the tables too.
 const TAIL_BYTES: u64 = 256 << 10;
+
+/// Sections by id.
+pub(super) type Sections = BTreeMap<u64, Bytes>;
 
 #[derive(Debug, Default)]
 pub(super) struct Footer {
+    pub(super) version: u32,
     pub(super) summary: Summary,
-    pub(super) groups: Records<GroupRecord>,
-    /// Each group's first and last metric names, in turn.
-    pub(super) group_metrics: Vec<Box<[u8]>>,
+    /// From version 2 on, a label's number is its position here.
     pub(super) label_names: Vec<Box<[u8]>>,
-    pub(super) timeline_pages: Records<TimelinePageRecord>,
-    pub(super) label_index: Records<Extent>,
     pub(super) metadata: Records<Extent>,
     pub(super) blocks: Records<U128>,
     pub(super) stale_markers: Records<U64>,
+    /// Where the tables are, unless they are in the footer.
+    pub(super) tables_part: Records<Extent>,
+    tables: OnceLock<Tables>,
+}
+
+/// The sections that grow with the file.
+#[derive(Debug, Default)]
+pub(super) struct Tables {
+    pub(super) groups: Records<GroupRecord>,
+    /// Each group's first and last metric names, in turn.
+    pub(super) group_metrics: Vec<Box<[u8]>>,
+    pub(super) group_counts: Records<GroupCounts>,
+    pub(super) timeline_pages: Records<NumberedPart>,
+    pub(super) label_index: Records<Extent>,
+    pub(super) set_blocks: Records<NumberedPart>,
+    pub(super) value_blocks: Records<Extent>,
+    /// As stored, and as parsed.
+    pub(super) value_pieces: Bytes,
+    pub(super) pieces: Pieces,
 }
 
 impl Footer {
@@ -52,19 +82,20 @@ impl Footer {
         if trailer.signature.magic != MAGIC {
             return Err(not_an_archive(signature_at));
         }
-        if trailer.signature != SIGNATURE {
-            let id = trailer.signature.version.get().into();
-            return Err(Fault::Unknown { what: "format version", id }.in_file(blob.path(), signature_at));
+        let version = trailer.signature.version.get();
+        if !(1..=VERSION).contains(&version) {
+            return Err(
+                Fault::Unknown { what: "format version", id: version.into() }.in_file(blob.path(), signature_at)
+            );
         }
         let offset =
             trailer_at.checked_sub(trailer.footer_len.get().into()).ok_or_else(|| not_an_archive(trailer_at))?;
         let extent = Extent { offset: offset.into(), len: trailer.footer_len, crc: trailer.footer_crc };
-        Ok((extent.parse(blob, "footer", Self::parse)?, extent))
+        Ok((extent.parse(blob, "footer", |bytes| Self::parse(bytes, version))?, extent))
     }
 
-    fn parse(bytes: Bytes) -> Result<Self, Damage> {
-        let mut cursor = Cursor::new(&bytes);
-        let summary = Summary::read_from_bytes(cursor.take(size_of::<Summary>())?).unwrap_or_default();
+    fn parse(bytes: Bytes, version: u32) -> Result<Self, Damage> {
+        let summary = Summary::read_from_bytes(Cursor::new(&bytes).take(size_of::<Summary>())?).unwrap_or_default();
         let unknown = |what, id| Err(Fault::Unknown { what, id }.at(0));
         if summary.required_features != 0 {
             return unknown("required feature", summary.required_features.get().trailing_zeros().into());
@@ -73,59 +104,114 @@ impl Footer {
         } else if !Kinds::ALL.has(Kinds(summary.kinds)) {
             return unknown("set of value types", summary.kinds.into());
         }
-        let mut footer = Self { summary, ..Self::default() };
-        let mut last_id = None;
-        while !cursor.is_empty() {
-            let (id, section) = (cursor.varint()?, bytes.slice_ref(cursor.str()?));
-            if last_id.replace(id) >= Some(id) {
-                return Err(cursor.invalid("order of the footer's sections"));
-            }
-            match id {
-                GROUPS => footer.groups = limited_records(section, limits::GROUPS)?,
-                GROUP_METRICS => footer.group_metrics = strings(&section, limits::GROUPS, 2)?,
-                LABEL_NAMES => footer.label_names = strings(&section, limits::LABEL_NAMES, 1)?,
-                TIMELINE_PAGES => footer.timeline_pages = records(section)?,
-                LABEL_INDEX => footer.label_index = records(section)?,
-                METADATA => footer.metadata = records(section)?,
-                BLOCKS => footer.blocks = records(section)?,
-                STALE_MARKERS => footer.stale_markers = records(section)?,
-                _ => {}
-            }
-        }
-        if footer.group_metrics.len() != footer.groups.len() * 2 {
-            return Err(cursor.invalid("list of metric names"));
+        let last_known = if version == 1 { STALE_MARKERS } else { TABLES };
+        let mut sections = parse_sections(bytes.slice(size_of::<Summary>()..), last_known)?;
+        let mut take = |id| sections.remove(&id).unwrap_or_default();
+        let mut footer = Self {
+            version,
+            summary,
+            label_names: strings(&take(LABEL_NAMES), limits::LABEL_NAMES, 1)?,
+            metadata: records(take(METADATA))?,
+            blocks: records(take(BLOCKS))?,
+            stale_markers: records(take(STALE_MARKERS))?,
+            tables_part: records(take(TABLES))?,
+            tables: OnceLock::new(),
+        };
+        if footer.tables_part.is_empty() {
+            footer.tables = Tables::parse(sections, &footer)?.into();
         }
         Ok(footer)
+    }
+
+    pub(super) fn tables(&self, blob: &dyn Blob) -> Result<&Tables> {
+        if let Some(tables) = self.tables.get() {
+            return Ok(tables);
+        }
+        let part = self.tables_part.first().copied().unwrap_or_default();
+        let tables = part.parse(blob, "tables", |bytes| Tables::parse(parse_sections(bytes, TABLES)?, self))?;
+        Ok(self.tables.get_or_init(|| tables))
     }
 
     pub(super) fn unit(&self) -> TimeUnit {
         UNITS[usize::from(self.summary.unit)]
     }
 
-    pub(super) fn to_bytes(&self) -> Vec<u8> {
-        let joined = |strings: &[Box<[u8]>]| {
-            let mut section = Vec::new();
-            strings.iter().for_each(|string| put_str(&mut section, string));
-            section
-        };
-        let mut out = self.summary.as_bytes().to_vec();
-        for (id, section) in [
-            (GROUPS, self.groups.as_bytes()),
-            (GROUP_METRICS, &joined(&self.group_metrics)),
-            (LABEL_NAMES, &joined(&self.label_names)),
-            (TIMELINE_PAGES, self.timeline_pages.as_bytes()),
-            (LABEL_INDEX, self.label_index.as_bytes()),
-            (METADATA, self.metadata.as_bytes()),
-            (BLOCKS, self.blocks.as_bytes()),
-            (STALE_MARKERS, self.stale_markers.as_bytes()),
-        ] {
-            if !section.is_empty() {
-                put_varint(&mut out, id);
-                put_str(&mut out, section);
-            }
-        }
-        out
+    /// `sections` are the tables, if they are to lie in the footer.
+    pub(super) fn to_bytes(&self, mut sections: Sections) -> Vec<u8> {
+        sections.extend([
+            (LABEL_NAMES, joined(&self.label_names)),
+            (METADATA, self.metadata.bytes()),
+            (BLOCKS, self.blocks.bytes()),
+            (STALE_MARKERS, self.stale_markers.bytes()),
+            (TABLES, self.tables_part.bytes()),
+        ]);
+        [self.summary.as_bytes(), &encode_sections(&sections)].concat()
     }
+}
+
+impl Tables {
+    fn parse(mut sections: Sections, footer: &Footer) -> Result<Self, Damage> {
+        let mut take = |id| sections.remove(&id).unwrap_or_default();
+        let (value_blocks, value_pieces) = (records::<Extent>(take(VALUE_BLOCKS))?, take(VALUE_PIECES));
+        let labels = if footer.version == 1 { 0 } else { footer.label_names.len() };
+        let tables = Self {
+            groups: limited_records(take(GROUPS), limits::GROUPS)?,
+            group_metrics: strings(&take(GROUP_METRICS), limits::GROUPS, 2)?,
+            group_counts: records(take(GROUP_COUNTS))?,
+            timeline_pages: records(take(TIMELINE_PAGES))?,
+            label_index: records(take(LABEL_INDEX))?,
+            set_blocks: records(take(SET_BLOCKS))?,
+            pieces: Pieces::parse(&value_pieces, labels, value_blocks.len())?,
+            value_blocks,
+            value_pieces,
+        };
+        let groups = tables.groups.len();
+        if tables.group_metrics.len() != groups * 2 || footer.version > 1 && tables.group_counts.len() != groups {
+            return Err(Fault::Invalid("list of groups").at(0));
+        }
+        Ok(tables)
+    }
+
+    pub(super) fn to_sections(&self) -> Sections {
+        Sections::from([
+            (GROUPS, self.groups.bytes()),
+            (GROUP_METRICS, joined(&self.group_metrics)),
+            (TIMELINE_PAGES, self.timeline_pages.bytes()),
+            (LABEL_INDEX, self.label_index.bytes()),
+            (GROUP_COUNTS, self.group_counts.bytes()),
+            (SET_BLOCKS, self.set_blocks.bytes()),
+            (VALUE_BLOCKS, self.value_blocks.bytes()),
+            (VALUE_PIECES, self.value_pieces.clone()),
+        ])
+    }
+}
+
+/// Leaves out those after `last_known`.
+fn parse_sections(bytes: Bytes, last_known: u64) -> Result<Sections, Damage> {
+    let (mut cursor, mut sections, mut last_id) = (Cursor::new(&bytes), Sections::new(), None);
+    while !cursor.is_empty() {
+        let (id, section) = (cursor.varint()?, cursor.str()?);
+        if last_id.replace(id) >= Some(id) {
+            return Err(cursor.invalid("order of the footer's sections"));
+        }
+        sections.extend((id <= last_known).then(|| (id, bytes.slice_ref(section))));
+    }
+    Ok(sections)
+}
+
+pub(super) fn encode_sections(sections: &Sections) -> Vec<u8> {
+    let mut out = Vec::new();
+    for (&id, section) in sections.iter().filter(|(_, section)| !section.is_empty()) {
+        put_varint(&mut out, id);
+        put_str(&mut out, section);
+    }
+    out
+}
+
+fn joined(strings: &[Box<[u8]>]) -> Bytes {
+    let mut section = Vec::new();
+    strings.iter().for_each(|string| put_str(&mut section, string));
+    section.into()
 }
 
 fn records<T>(bytes: Bytes) -> Result<Records<T>, Damage> {

@@ -13,7 +13,8 @@ use crate::storage::{Blob, Watch};
 
 /// Opens and closes every archive.
 pub(super) const MAGIC: [u8; 4] = *b"SVPK";
-pub(super) const VERSION: u32 = 1;
+/// The version that is written. Every earlier one is read too.
+pub(super) const VERSION: u32 = 2;
 
 macro_rules! records {
     ($($(#[$doc:meta])* struct $name:ident { $($(#[$field_doc:meta])* $field:ident: $kind:ty,)* })*) => {$(
@@ -63,9 +64,21 @@ records! {
     }
 
     struct GroupRecord {
+        /// Its series table, or in version 1, its label block.
         labels: Extent,
         page_table: Extent,
         span: SpanRecord,
+    }
+
+    /// What version 2 says of a group besides.
+    struct GroupCounts {
+        series: U32,
+        /// At least the size of the names and values of all its series.
+        label_bytes: U32,
+        samples: U64,
+        /// Bounds on the sets of its series, both included.
+        least_set: U32,
+        greatest_set: U32,
     }
 
     struct PageRecord {
@@ -81,9 +94,11 @@ records! {
         last_series: U16,
     }
 
-    struct TimelinePageRecord {
+    /// A part that holds consecutive timelines, or sets of labels.
+    struct NumberedPart {
         extent: Extent,
-        first_timeline: U64,
+        /// The number of the first.
+        first: U64,
     }
 }
 
@@ -112,6 +127,13 @@ impl Extent {
             return Err(fault.in_file(blob.path(), self.offset.get()));
         }
         Ok(bytes)
+    }
+}
+
+impl NumberedPart {
+    /// The position of the part that `number` would be in.
+    pub(super) fn find(parts: &[Self], number: u64) -> Option<usize> {
+        parts.partition_point(|part| part.first.get() <= number).checked_sub(1)
     }
 }
 
@@ -148,6 +170,10 @@ impl<T> Records<T> {
     /// Fails unless `bytes` hold a whole number of records.
     pub(super) fn new(bytes: Bytes) -> Option<Self> {
         bytes.len().is_multiple_of(size_of::<T>()).then_some(Self { bytes, record: std::marker::PhantomData })
+    }
+
+    pub(super) fn bytes(&self) -> Bytes {
+        self.bytes.clone()
     }
 }
 

@@ -21,6 +21,15 @@ pub(super) const FAMILIES: Limit = limit("the count of described metric families
 pub(super) const GROUP_SERIES: Limit = limit("the count of series in a group", 1 << 14);
 /// The writer's groups end long before this, at a size of labels.
 pub(super) const GROUP_LABELS: Limit = limit("the count of labels in a group", 1 << 22);
+/// The writer ends a group at this size of labels.
+pub(super) const USUAL_GROUP_LABEL_BYTES: usize = 8 << 20;
+/// Enough for any group that the writer makes.
+pub(super) const GROUP_LABEL_BYTES: Limit = limit("the size of a group's labels", 1 << 26);
+pub(super) const SETS: Limit = limit("the count of sets of labels", u32::MAX as usize);
+pub(super) const BLOCK_SETS: Limit = limit("the count of sets of labels in a block", 1 << 14);
+pub(super) const LABEL_VALUES: Limit = limit("the count of a label's values", u32::MAX as usize - 1);
+pub(super) const BLOCK_VALUES: Limit = limit("the count of label values in a block", 1 << 17);
+pub(super) const VALUE_BLOCK_BYTES: Limit = limit("the size of a block of label values", 1 << 22);
 pub(super) const GROUP_PAGES: Limit = limit("the count of pages in a group", 1 << 20);
 pub(super) const SERIES_LABELS: Limit = limit("the size of a series' labels", MAX_LABEL_BYTES);
 /// A scan holds all of these at once.
@@ -85,9 +94,13 @@ pub(super) fn check_description(family: &str, metadata: &MetricMetadata) -> Resu
     limit("the size of a metric's description", PART_BYTES.most / 2).refuse(bytes, || format!("{family:.200}"))
 }
 
+/// At least the size of a series' names and values. The key leaves out two names, which a reader counts.
+pub(super) fn label_bytes(labels: LabelsRef<'_>) -> usize {
+    labels.key().len() + 10
+}
+
 pub(super) fn check_limits(labels: LabelsRef<'_>, run: &Run<'_>) -> Result<()> {
-    // The key leaves out two label names, which a reader counts.
-    SERIES_LABELS.check_series(labels, labels.key().len() + 10)?;
+    SERIES_LABELS.check_series(labels, label_bytes(labels))?;
     if run.kind == Kind::Histogram {
         let check = |&word: &u64| run.tables.histograms[word as usize].check();
         run.words

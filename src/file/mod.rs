@@ -1,15 +1,14 @@
 //! The `.svp` archive. `format-spec.md` gives every byte.
 //!
 //! ```text
-//! header | data pages | timeline pages | group indexes | label index | metadata | footer | trailer
+//! header | data pages | timeline pages | group indexes | sets and values | label index | metadata | footer | trailer
 //! ```
-//! Series are sorted and cut into *groups*, each with its labels and a table of its pages. A *page* holds
+//! Series are sorted and cut into *groups*, each with a table of its series and one of its pages. A *page* holds
 //! the chunks of some series over some time. Chunks keep no timestamps: they refer to shared *timelines*.
 
 mod directory;
 mod footer;
-mod label_block;
-mod label_index;
+mod labels;
 mod layout;
 mod limits;
 pub(crate) mod log;

@@ -174,12 +174,13 @@ type Encoded = Vec<(Labels, Vec<EncodedChunk>)>;
 
 /// Each series' chunks, none of which crosses a multiple of `width`, and the count of samples.
 fn encode(task: &Task, ticks: i64, width: i64) -> Result<(Encoded, u64)> {
+    let labels = task.series().labels()?;
     let mut series = vec![(ChunkEncoder::default(), Vec::new(), None::<i64>); task.series().len()];
     let (mut problem, mut samples, mut times, mut starts) = (None, 0, Vec::new(), Vec::new());
     task.for_each_run(Needs::ALL, |position, run| {
         let (encoder, chunks, latest) = &mut series[position];
         if let Some(what) = find_unholdable(run, ticks, *latest).filter(|_| problem.is_none()) {
-            problem = Some(unholdable(&task.series().get(position).to_owned(), what));
+            problem = Some(unholdable(&labels.get(position).to_owned(), what));
         }
         for (millis, original) in [(&mut times, run.times), (&mut starts, run.starts)] {
             original.clone_into(millis);
@@ -198,7 +199,7 @@ fn encode(task: &Task, ticks: i64, width: i64) -> Result<(Encoded, u64)> {
         samples += run.len() as u64;
     })?;
     series.iter_mut().for_each(|(encoder, chunks, _)| encoder.flush(chunks));
-    let encoded = task.series().iter().zip(series).map(|(labels, (_, chunks, _))| (labels.to_owned(), chunks));
+    let encoded = labels.iter().zip(series).map(|(labels, (_, chunks, _))| (labels.to_owned(), chunks));
     problem.map_or_else(|| Ok((encoded.collect(), samples)), Err)
 }
 

@@ -1,24 +1,29 @@
-//! One block, as a [`Source`].
+//! One block, as the contents of a [`Source`].
 
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use twox_hash::XxHash3_128;
 
-use super::cursor::BlockCursor;
 use super::downsampled::Aggregate;
 use super::index::Index;
+use super::kinds;
+use super::listing::BlockListing;
 use super::meta::{Meta, TENANT};
-use super::ranged::Prefetching;
 use super::segment::Segment;
 use super::tombstones::{self, Tombstones};
-use crate::series::{Kinds, Selection, SeriesCursor, Source, SourceInfo, Span};
+use crate::series::{Kind, Kinds, Span};
+use crate::source::{CodeSpace, Contents, Listing, Selection, Source, SourceInfo};
 use crate::storage::{Blob, Entry, Storage};
 use crate::{Damage, Error, Result, TimeUnit};
 
 #[derive(Clone)]
 pub(super) struct Block {
     info: SourceInfo,
+    pub(super) samples: u64,
+    /// The kinds that `meta.json` says it has, which need not be all.
+    declared_kinds: Kinds,
+    pub(super) code_space: CodeSpace,
     /// Whether the index is of version 2, whatever it says.
     forces_v2: bool,
     /// Whether its bytes are counted under another view of the same block.
@@ -84,8 +89,37 @@ impl Block {
             watches: files().filter_map(|file| file.watch().cloned()).collect(),
             ..SourceInfo::default()
         };
-        let (forces_v2, index, kinds) = (meta.version == 2, Arc::default(), OnceLock::new());
-        Ok(Self { info, forces_v2, is_further_view: false, lead: 0, index_blob, index, kinds, segments, tombstones })
+        Ok(Self {
+            info,
+            samples: meta.stats.num_samples,
+            declared_kinds: if meta.stats.num_histogram_samples > 0 {
+                Kind::Histogram.into()
+            } else {
+                Kinds::default()
+            },
+            code_space: CodeSpace::new(),
+            forces_v2: meta.version == 2,
+            is_further_view: false,
+            lead: 0,
+            index_blob,
+            index: Arc::default(),
+            kinds: OnceLock::new(),
+            segments,
+            tombstones,
+        })
+    }
+
+    pub(super) fn into_source(self) -> Source {
+        Source::new(self.info.clone(), self)
+    }
+
+    pub(super) fn is_resident(&self) -> bool {
+        self.segments.iter().all(|segment| segment.is_resident())
+    }
+
+    /// The span in which the index has the chunks that may hold samples in `span`.
+    pub(super) fn stored_span(&self, span: Span) -> Span {
+        Span { max: span.max.saturating_add(self.lead), ..span }
     }
 
     /// One aggregate of a downsampled block.
@@ -111,20 +145,23 @@ impl Block {
     }
 }
 
-impl Source for Block {
-    fn info(&self) -> &SourceInfo {
-        &self.info
+impl Contents for Block {
+    fn select(self: Arc<Self>, selection: &Selection) -> Result<Arc<dyn Listing>> {
+        Ok(Arc::new(BlockListing::new(self, selection)?))
     }
 
-    fn kinds(&self) -> Result<Kinds> {
-        if let Some(&kinds) = self.kinds.get() {
+    fn kinds(self: Arc<Self>, selection: &Selection) -> Result<Kinds> {
+        let span = selection.span.intersect(self.info.span);
+        if !self.is_resident() {
+            return Ok(Kinds::ALL);
+        } else if span.is_empty() {
+            return Ok(self.declared_kinds);
+        } else if span != self.info.span || !selection.has_every_series() {
+            return Ok(self.declared_kinds | kinds::of_selected(&self, selection)?);
+        } else if let Some(&kinds) = self.kinds.get() {
             return Ok(kinds);
         }
-        let kinds = self
-            .segments
-            .iter()
-            .try_fold(Kinds::default(), |kinds, segment| Ok::<_, Error>(kinds | segment.kinds()?))?;
-        Ok(*self.kinds.get_or_init(|| kinds))
+        kinds::of_all(&self).map(|kinds| *self.kinds.get_or_init(|| kinds))
     }
 
     fn label_names(&self) -> Result<Vec<Box<[u8]>>> {
@@ -142,17 +179,8 @@ impl Source for Block {
     fn verify(self: Arc<Self>) -> Result<()> {
         let index = self.index()?;
         let check_lists =
-            |name| index.postings(name)?.iter().try_for_each(|posting| index.series_ids(posting.list).map(drop));
+            |name| index.postings(name)?.iter().try_for_each(|posting| index.list(posting.list).map(drop));
         index.label_names().try_for_each(check_lists).map_err(|damage| self.in_index(damage))?;
         self.segments.iter().try_for_each(|segment| segment.verify())
-    }
-
-    fn cursor(self: Arc<Self>, selection: &Selection) -> Result<Box<dyn SeriesCursor>> {
-        let span = Span { max: selection.span.max.saturating_add(self.lead), ..selection.span };
-        let cursor = BlockCursor::new(self.clone(), &Selection { span, ..selection.clone() })?;
-        Ok(match self.segments.iter().all(|segment| segment.is_resident()) {
-            true => Box::new(cursor),
-            false => Box::new(Prefetching::new(cursor, self, span)),
-        })
     }
 }

@@ -7,7 +7,8 @@ use bytes::Bytes;
 
 use crate::codec::histogram::chunk::{self as histogram, Format};
 use crate::gorilla::{self, BatchDecoder, Dialect};
-use crate::series::{Chunk, Kind, Kinds, RowsMut, Samples, Span, Store, Stored, Value, Wanted};
+use crate::series::{Kind, Kinds, Samples, Span};
+use crate::source::{Chunk, Decoding, Store};
 use crate::{Damage, Error, Fault, Result};
 
 pub(super) const XOR: u8 = 1;
@@ -51,12 +52,12 @@ impl<'a> Encoded<'a> {
         }
     }
 
-    /// The chunk that `store` reads at `address`, and is charged `bytes` for.
+    /// The chunk, for a store that finds it at `address`.
     #[inline(always)]
-    pub(super) fn listed(self, store: Arc<dyn Store>, address: u64, span: Span, bytes: u32) -> Result<Chunk, Damage> {
+    pub(super) fn listed(self, address: u32, span: Span) -> Result<Chunk, Damage> {
         let samples = self.sample_count()? as u32;
-        let load = samples * if matches!(self.encoding, XOR | XOR2) { 1 } else { HISTOGRAM_ROWS };
-        Ok(Chunk { store, address, span, clipped: false, samples, load, may_be_stale: true, constant: None, bytes })
+        let weight = samples * if matches!(self.encoding, XOR | XOR2) { 1 } else { HISTOGRAM_ROWS };
+        Ok(Chunk { span, address, samples, weight, may_be_stale: true, ..Chunk::default() })
     }
 
     pub(super) fn codec(self) -> &'static str {
@@ -77,14 +78,16 @@ impl<'a> Encoded<'a> {
         Ok((kind, self.data.get(2).filter(|_| has_code).map_or(Some(false), |&byte| gorilla::has_starts(byte))))
     }
 
-    /// As [`Store::read`].
+    /// Decodes it, as the next `chunk`.
     #[inline(always)]
-    pub(super) fn read(self, rows: &mut RowsMut<'_>, at: usize) -> Result<Stored<'a>, Damage> {
-        Ok(match self.encoding {
-            XOR => Stored::Xor(self.data),
-            XOR2 => Stored::Xor2(self.data),
-            _ => histogram::decode(self.format()?, self.data, rows, at).map(|()| Stored::Decoded)?,
-        })
+    pub(super) fn read(self, chunk: &Chunk, decoding: &mut Decoding<'a, '_>) -> Result<(), Damage> {
+        let rows = decoding.take_rows(chunk);
+        match self.encoding {
+            XOR => decoding.defer(Dialect::Prometheus, self.data, rows),
+            XOR2 => decoding.defer(Dialect::Xor2, self.data, rows),
+            _ => histogram::decode(self.format()?, self.data, &mut decoding.rows, rows.start)?,
+        }
+        Ok(())
     }
 }
 
@@ -104,20 +107,12 @@ pub(super) fn any_has_starts(chunks: &[Encoded<'_>]) -> bool {
 
 /// Decodes one chunk of any of Prometheus's six encodings. For many float chunks, [`BatchDecoder`] is faster.
 pub fn decode_chunk(encoding: u8, data: &[u8]) -> Result<Samples, Damage> {
-    let encoded = Encoded { encoding, data };
-    let len = encoded.sample_count()?;
-    let mut samples = Samples { times: vec![0; len], words: vec![0; len], ..Samples::default() };
-    let Samples { times, words, extras } = &mut samples;
-    let dialect = match encoded.read(&mut RowsMut { times, words, extras }, 0)? {
-        Stored::Xor(_) => Dialect::Prometheus,
-        Stored::Xor2(_) => Dialect::Xor2,
-        Stored::Decoded => return Ok(samples),
-    };
-    let (mut decoder, mut times, mut values) = (BatchDecoder::new(dialect), Vec::new(), Vec::new());
-    decoder.decode(&[data], &mut times, &mut values).map_err(|error| error.damage)?;
-    samples.clear();
-    (0..len).for_each(|row| samples.push(times[row], Value::Float(values[row]), decoder.start(row)));
-    Ok(samples)
+    let loose = Loose { encoding, data: Bytes::copy_from_slice(data), path: Path::new("").into(), offset: 0 };
+    let chunk = loose.encoded().listed(0, Span::ALL)?;
+    (&loose as &dyn Store).decode(chunk).map_err(|error| match error {
+        Error::Corrupt(corrupt) => corrupt.fault.at(corrupt.offset as usize),
+        _ => Fault::Invalid("chunk").at(0),
+    })
 }
 
 /// A chunk that holds its own, checked bytes: one fetched from afar, or made while reading.
@@ -145,15 +140,18 @@ impl Loose {
         })
     }
 
-    pub(super) fn into_chunk(self, span: Span) -> Result<Chunk> {
-        let this = Arc::new(self);
-        this.encoded().listed(this.clone(), 0, span, this.data.len() as u32).map_err(|damage| this.damaged(damage))
+    pub(super) fn chunk(&self, span: Span) -> Result<Chunk> {
+        self.encoded().listed(0, span).map_err(|damage| self.damaged(damage))
     }
 }
 
 impl Store for Loose {
-    fn read(&self, _: &Chunk, rows: &mut RowsMut<'_>, at: usize, _: Wanted) -> Result<Stored<'_>> {
-        self.encoded().read(rows, at).map_err(|damage| self.damaged(damage))
+    fn read<'a>(&'a self, chunks: &[Chunk], decoding: &mut Decoding<'a, '_>) -> Result<()> {
+        chunks.iter().try_for_each(|chunk| self.encoded().read(chunk, decoding)).map_err(|damage| self.damaged(damage))
+    }
+
+    fn size(&self, _: &Chunk) -> u32 {
+        self.data.len() as u32
     }
 
     fn locate(&self, _: &Chunk, damage: Damage) -> Error {

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use rayon::prelude::*;
 
@@ -11,9 +10,10 @@ use super::block::Block;
 use super::downsampled::{Aggregate, Uncovered};
 use super::meta::{self, Meta, TENANT};
 use super::rules::{self, Candidate};
-use super::{Error, Relabeled, Resolution, wal};
+use super::{Error, Resolution, wal};
 use crate::Result;
-use crate::series::{Omission, Source, SourceInfo, Tally};
+use crate::series::{Omission, Tally};
+use crate::source::{Source, SourceInfo};
 use crate::storage::{Entry, Storage};
 
 const UNFINISHED: Omission = Omission("unfinished or temporary blocks left out");
@@ -23,7 +23,7 @@ const DELETION_MARK: &str = "deletion-mark.json";
 /// A server changes its blocks every few minutes at most.
 const ATTEMPTS: usize = 5;
 
-type Sources = Vec<Arc<dyn Source>>;
+type Sources = Vec<Source>;
 
 /// How to read a directory.
 #[derive(Debug, Clone, Default)]
@@ -214,20 +214,20 @@ fn open_live(context: Context<'_>, folder: &Path, mut blocks: Vec<Candidate>) ->
                 is_placeholder: true,
                 ..SourceInfo::default()
             };
-            let uncovered = Arc::new(Uncovered { info, resolution: meta.resolution() });
-            sources.push(Relabeled::external(uncovered, meta.external_labels()));
+            let uncovered = Uncovered { path: path.clone(), span, resolution: meta.resolution() };
+            sources.push(Source::new(info, uncovered).with_external_labels(meta.external_labels()));
         }
     }
     rules::keep_resolutions(&mut blocks, &context.options.resolutions, context.tally);
     let open = |Candidate { path, entries, meta, .. }: &Candidate| {
         let block = Block::open(context.storage, path, entries, meta, &origin(meta))?;
         if meta.resolution() == Resolution::RAW {
-            return Ok(vec![Relabeled::external(Arc::new(block), meta.external_labels())]);
+            return Ok(vec![block.into_source().with_external_labels(meta.external_labels())]);
         }
         let resolution = meta.resolution().to_string();
         let view = |(aggregate, name)| {
-            let labeled = Relabeled::external(Arc::new(block.reading(aggregate)), meta.external_labels());
-            Relabeled::external(labeled, [("aggregate", name), ("resolution", &*resolution)])
+            let labeled = block.reading(aggregate).into_source().with_external_labels(meta.external_labels());
+            labeled.with_external_labels([("aggregate", name), ("resolution", &*resolution)])
         };
         Ok(Aggregate::ALL.map(view).to_vec())
     };

@@ -3,6 +3,7 @@
 //! Some versions of Thanos left raw chunks in such blocks. Each sample of those counts as a window of its own.
 
 use std::fmt;
+use std::path::PathBuf;
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -10,7 +11,8 @@ use super::Error;
 use super::chunk::{Encoded, Loose, XOR, decode_chunk};
 use crate::bits::Cursor;
 use crate::gorilla::{Appender, Dialect};
-use crate::series::{Chunk, Kind, Kinds, STALE_BITS, Samples, Selection, SeriesCursor, Source, SourceInfo, Span};
+use crate::series::{Kind, Kinds, STALE_BITS, Samples, Span};
+use crate::source::{Contents, Listing, Selection};
 use crate::{Damage, Fault, Result};
 
 const ENCODING: u8 = 0xFF;
@@ -86,7 +88,8 @@ impl Aggregate {
         next()
     }
 
-    pub(super) fn chunk(self, outer: Loose, mut span: Span) -> Result<Chunk> {
+    /// This aggregate of a chunk, as a plain one, and its span.
+    pub(super) fn chunk(self, outer: Loose, mut span: Span) -> Result<(Loose, Span)> {
         let damaged = |damage: Damage| damage.in_file(&outer.path, outer.offset);
         let slot = self.slot(Encoded { encoding: outer.encoding, data: &outer.data }).map_err(damaged)?;
         let (mut encoding, mut data) = (slot.encoding, slot.data.to_vec());
@@ -112,7 +115,7 @@ impl Aggregate {
             points.into_iter().try_for_each(|(time, value)| appender.append(time, value)).map_err(too_long)?;
             (encoding, data) = (XOR, appender.finish());
         }
-        Loose { encoding, data: data.into(), ..outer }.into_chunk(span)
+        Ok((Loose { encoding, data: data.into(), ..outer }, span))
     }
 }
 
@@ -153,33 +156,17 @@ fn plain_counter(mut points: Vec<(i64, f64)>) -> Vec<(i64, f64)> {
 
 /// Stands for time that only a downsampled block covers, so that a scan fails if it asks for that time.
 pub(super) struct Uncovered {
-    pub(super) info: SourceInfo,
+    pub(super) path: PathBuf,
+    pub(super) span: Span,
     pub(super) resolution: Resolution,
 }
 
-impl Source for Uncovered {
-    fn info(&self) -> &SourceInfo {
-        &self.info
+impl Contents for Uncovered {
+    fn select(self: Arc<Self>, _: &Selection) -> Result<Arc<dyn Listing>> {
+        Err(Error::OnlyDownsampled { path: self.path.clone(), span: self.span, resolution: self.resolution }.into())
     }
 
-    fn kinds(&self) -> Result<Kinds> {
+    fn kinds(self: Arc<Self>, _: &Selection) -> Result<Kinds> {
         Ok(Kind::Float.into())
-    }
-
-    fn label_names(&self) -> Result<Vec<Box<[u8]>>> {
-        Ok(Vec::new())
-    }
-
-    fn parts(&self) -> Result<Vec<(&'static str, u64)>> {
-        Ok(Vec::new())
-    }
-
-    fn verify(self: Arc<Self>) -> Result<()> {
-        Ok(())
-    }
-
-    fn cursor(self: Arc<Self>, _: &Selection) -> Result<Box<dyn SeriesCursor>> {
-        let (path, span) = (self.info.path.clone(), self.info.span);
-        Err(Error::OnlyDownsampled { path, span, resolution: self.resolution }.into())
     }
 }

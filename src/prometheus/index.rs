@@ -5,7 +5,7 @@ use std::ops::Range;
 use bytes::Bytes;
 
 use crate::bits::{Cursor, check_crc};
-use crate::series::{Field, MAX_LABEL_BYTES, SeriesList, Span};
+use crate::series::{BUCKET, Field, MAX_LABEL_BYTES, METRIC_NAME, Span, is_bare};
 use crate::{Damage, Fault};
 
 const MAGIC: u32 = 0xBAAA_D700;
@@ -19,8 +19,15 @@ pub(super) struct Index {
     /// Each symbol's start and length.
     symbols: Vec<(u32, u32)>,
     /// Whether a symbol may hold a byte that a key cannot take as it is.
-    needs_escapes: bool,
+    pub(super) needs_escapes: bool,
+    pub(super) longest_symbol: usize,
     names: Vec<NameRun>,
+    /// Whether no label's name needs quotes in a selector.
+    pub(super) has_bare_names: bool,
+    /// The postings lists of the labels by which the index orders a metric's series otherwise than a scan does: `le`,
+    /// those whose names come before the metric name's, and those with an empty value, which a scan takes as absent.
+    pub(super) disordering_lists: Vec<u64>,
+    pub(super) has_empty_values: bool,
 }
 
 /// Consecutive entries of the postings offset table that share a label name.
@@ -67,17 +74,33 @@ impl Index {
         }
 
         let mut table = section(&bytes, offsets[5], "postings offset table")?;
-        let mut names = Vec::<NameRun>::new();
+        let (mut names, mut disordering_lists, mut has_empty_values) = (Vec::<NameRun>::new(), Vec::new(), false);
         for _ in 0..table.be_u32()? {
             let first_entry = table.position();
-            let (name, _) = posting_entry(&mut table)?;
+            let (name, Posting { value, list }) = posting_entry(&mut table)?;
+            let text = &bytes[name.clone()];
+            if !text.is_empty() && (value.is_empty() || text == BUCKET || text < METRIC_NAME.as_bytes()) {
+                disordering_lists.push(list);
+                has_empty_values |= value.is_empty();
+            }
             match names.last_mut() {
                 Some(run) if bytes[run.name.clone()] == bytes[name.clone()] => run.entries += 1,
                 _ => names.push(NameRun { name, first_entry, entries: 1 }),
             }
         }
         let is_v1 = version == 1 && !force_v2;
-        Ok(Self { is_v1, needs_escapes: is_v1 || low_bytes > 0, symbol_table, symbols, names, bytes })
+        Ok(Self {
+            is_v1,
+            needs_escapes: low_bytes > 0 || is_v1,
+            longest_symbol: symbols.iter().map(|&(_, len)| len as usize).max().unwrap_or(0),
+            has_bare_names: names.iter().all(|run| run.name.is_empty() || is_bare(&bytes[run.name.clone()], false)),
+            disordering_lists,
+            has_empty_values,
+            symbol_table,
+            symbols,
+            names,
+            bytes,
+        })
     }
 
     pub(super) fn label_names(&self) -> impl Iterator<Item = &[u8]> {
@@ -96,11 +119,21 @@ impl Index {
         Ok(postings)
     }
 
-    /// The series ids of the postings list at `offset`.
-    pub(super) fn series_ids(&self, offset: u64) -> Result<impl ExactSizeIterator<Item = u32>, Damage> {
+    /// The postings list at `offset`.
+    pub(super) fn list(&self, offset: u64) -> Result<PostingsList, Damage> {
         let mut list = section(&self.bytes, offset, "postings list")?;
         let count = list.be_u32()? as usize;
-        Ok(list.take(count.saturating_mul(4))?.as_chunks().0.iter().map(|id| u32::from_be_bytes(*id)))
+        Ok(PostingsList(self.bytes.slice_ref(list.take(count.saturating_mul(4))?)))
+    }
+
+    /// Keeps some of its bytes without copying them.
+    pub(super) fn share(&self, part: &[u8]) -> Bytes {
+        self.bytes.slice_ref(part)
+    }
+
+    /// Every series id is below this.
+    pub(super) fn id_limit(&self) -> usize {
+        self.bytes.len() / self.series_offset(1) as usize
     }
 
     /// The length of that list, unchecked.
@@ -108,48 +141,59 @@ impl Index {
         Cursor::at(&self.bytes, offset.saturating_add(4)).and_then(|mut list| list.be_u32()).unwrap_or(0) as usize
     }
 
-    /// Adds the labels of a series to `list`, and returns where in its entry the chunks are listed.
-    /// `pairs` is working memory.
-    #[inline]
-    pub(super) fn labels<'a>(
-        &'a self,
-        id: u32,
-        pairs: &mut Vec<[Field<'a>; 2]>,
-        list: &mut SeriesList,
-    ) -> Result<u32, Damage> {
+    /// A series' checked entry, and the count of its labels, which come next.
+    #[inline(always)]
+    fn entry(&self, id: u32) -> Result<(Cursor<'_>, usize), Damage> {
         let mut entry = Cursor::at(&self.bytes, self.series_offset(id))?;
         let len = entry.count("the size of a series entry", i32::MAX as usize)?;
         let mut body = checked(entry, len, "series entry")?;
-        let mut label_bytes = 0;
+        let labels = body.count("the count of a series' labels", MAX_LABEL_BYTES / 2)?;
+        Ok((body, labels))
+    }
+
+    /// Replaces `pairs` with the names and values of a series, not yet escaped.
+    #[inline(always)]
+    pub(super) fn labels<'a>(&'a self, id: u32, pairs: &mut Vec<[Field<'a>; 2]>) -> Result<(), Damage> {
+        let ((mut body, labels), mut label_bytes) = (self.entry(id)?, 0);
         pairs.clear();
-        for _ in 0..body.count("the count of a series' labels", MAX_LABEL_BYTES / 2)? {
+        for _ in 0..labels {
             let (name, value) = (body.varint()?, body.varint()?);
             let pair = self.symbol(name).zip(self.symbol(value)).ok_or_else(|| body.invalid("symbol reference"))?;
-            label_bytes += pair.0.bytes().len() + pair.1.bytes().len();
+            label_bytes += pair.0.len() + pair.1.len();
             pairs.push(pair.into());
         }
         if label_bytes > MAX_LABEL_BYTES {
             let (found, limit) = (label_bytes as u64, MAX_LABEL_BYTES as u64);
             return Err(Fault::Limit { what: "the size of a series' labels", found, limit }.at(body.position()));
         }
-        if self.needs_escapes {
-            list.push_sorted(&pairs.iter().map(|[name, value]| (name.bytes(), value.bytes())).collect::<Vec<_>>());
-        } else {
-            list.push_fields(pairs);
-        }
-        Ok((body.position() as u64 - self.series_offset(id)) as u32)
+        Ok(())
     }
 
-    /// Calls `visit` with the span and reference of each chunk. `place` is what [`labels`](Self::labels) returned.
-    #[inline]
+    /// A series' value of one label, with the reference to its symbol.
+    #[inline(always)]
+    pub(super) fn value(&self, id: u32, label: &[u8]) -> Result<Option<(u64, &[u8])>, Damage> {
+        let (mut body, labels) = self.entry(id)?;
+        for _ in 0..labels {
+            let (name, value) = (body.varint()?, body.varint()?);
+            let symbol =
+                |reference| self.symbol(reference).map(Field::bytes).ok_or_else(|| body.invalid("symbol reference"));
+            if symbol(name)? == label {
+                return Ok(Some((value, symbol(value)?)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Calls `visit` with the span and reference of each of a series' chunks.
+    #[inline(always)]
     pub(super) fn chunks<E>(
         &self,
         id: u32,
-        place: u32,
         locate: impl Fn(Damage) -> E,
         mut visit: impl FnMut(Span, u64) -> Result<(), E>,
     ) -> Result<(), E> {
-        let mut list = Cursor::at(&self.bytes, self.series_offset(id) + u64::from(place)).map_err(&locate)?;
+        let (mut list, labels) = self.entry(id).map_err(&locate)?;
+        list.skip_varints(2 * labels).map_err(&locate)?;
         let mut previous = None;
         for _ in 0..list.varint().map_err(&locate)? {
             let (span, reference) = *previous.insert(chunk_entry(&mut list, previous).map_err(&locate)?);
@@ -173,6 +217,22 @@ impl Index {
             (self.symbol_table.start + start as usize, len as usize)
         };
         Some(Field::within(&self.bytes, start, len))
+    }
+}
+
+/// The rising ids of the series that have some label and value.
+pub(super) struct PostingsList(Bytes);
+
+impl PostingsList {
+    pub(super) fn ids(&self) -> impl ExactSizeIterator<Item = u32> {
+        self.0.as_chunks().0.iter().map(|id| u32::from_be_bytes(*id))
+    }
+
+    /// Whether it has an id from `first` to `last`.
+    pub(super) fn has_any(&self, first: u32, last: u32) -> bool {
+        let ids = self.0.as_chunks().0;
+        ids.get(ids.partition_point(|id| u32::from_be_bytes(*id) < first))
+            .is_some_and(|id| u32::from_be_bytes(*id) <= last)
     }
 }
 

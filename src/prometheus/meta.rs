@@ -80,6 +80,8 @@ struct Downsample {
 #[serde(rename_all = "camelCase", default)]
 pub(super) struct Stats {
     pub(super) num_samples: u64,
+    /// Only recent servers write this.
+    pub(super) num_histogram_samples: u64,
 }
 
 impl Meta {

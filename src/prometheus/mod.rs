@@ -5,14 +5,16 @@
 
 mod block;
 mod chunk;
-mod cursor;
+
 mod directory;
 mod downsampled;
 mod error;
 mod index;
+mod kinds;
+mod labels;
+mod listing;
 mod meta;
-mod ranged;
-mod relabel;
+mod postings;
 mod rules;
 mod segment;
 mod tombstones;
@@ -24,5 +26,5 @@ pub use directory::Options;
 pub(crate) use directory::{Context, is_block, is_block_name, open_block, open_blocks, open_directory};
 pub use downsampled::Resolution;
 pub use error::Error;
-pub(crate) use relabel::{Relabeled, whole_metrics};
+
 pub use write::{BlockWriter, ChunkEncoder, EncodedChunk};

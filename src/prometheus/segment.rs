@@ -7,11 +7,12 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::chunk::{Encoded, Loose, any_has_starts};
+use super::chunk::{Encoded, Loose};
 use super::downsampled::Aggregate;
 use super::index::checked;
 use crate::bits::Cursor;
-use crate::series::{Chunk, Kind, Kinds, RowsMut, Span, Store, Stored, Wanted};
+use crate::series::{Kind, Span};
+use crate::source::{Chunk, Decoding, Store};
 use crate::storage::Blob;
 use crate::{Damage, Error, Fault, Result};
 
@@ -120,76 +121,73 @@ impl Segment {
         Ok(())
     }
 
-    /// Takes a pass over a resident segment's chunk headers.
-    pub(super) fn kinds(&self) -> Result<Kinds> {
-        if !self.is_resident() {
-            return Ok(Kinds::ALL);
-        }
-        let (mut kinds, mut undecided, mut offset) = (Kinds::default(), Vec::new(), HEADER.len() as u64);
-        while offset < self.bytes.len() as u64 {
-            let record = Record::at(&self.bytes, offset).map_err(|damage| self.damaged(damage))?;
-            offset = record.end();
-            let blame = |damage| self.damaged(record.blame(damage));
-            let chunk = match self.aggregate {
-                Some(aggregate) => aggregate.slot(record.chunk).map_err(blame)?,
-                None => record.chunk,
-            };
-            let (kind, has_starts) = chunk.header_kinds().map_err(blame)?;
-            // The count of a chunk of histograms is floats.
-            kinds = kinds | kind.into() | self.aggregate.map_or(kind, |_| Kind::Float).into();
-            match has_starts {
-                Some(false) => {}
-                Some(true) => kinds = kinds | Kinds::STARTS,
-                None => undecided.push(chunk),
-            }
-        }
-        let has_starts = !undecided.is_empty() && !kinds.has(Kinds::STARTS) && any_has_starts(&undecided);
-        Ok(if has_starts { kinds | Kinds::STARTS } else { kinds })
+    pub(super) fn is_downsampled(&self) -> bool {
+        self.aggregate.is_some()
     }
 
-    /// The chunk whose record is at `offset`. In a resident segment its checksum waits until it is read.
+    /// Asks for the bytes some way ahead of a record. Records are mostly read in file order, and each is a cache miss.
     #[inline(always)]
-    pub(super) fn chunk(self: &Arc<Self>, offset: u32, span: Span) -> Result<Chunk> {
-        if let Ok(record) = Record::at(&self.bytes, offset.into())
-            && self.aggregate.is_none()
-            && let bytes = (record.end() - u64::from(offset)) as u32
-            && let Ok(chunk) = record.chunk.listed(self.clone(), offset.into(), span, bytes)
-        {
-            // Records are mostly read in file order, and each header is a cache miss.
-            crate::bulk::prefetch(&self.bytes, offset as usize + LOOKAHEAD..record.end() as usize + LOOKAHEAD);
-            return Ok(chunk);
-        }
-        self.fetch_chunk(offset, span)
+    fn look_ahead(&self, offset: u64, record: &Record<'_>) {
+        crate::bulk::prefetch(&self.bytes, offset as usize + LOOKAHEAD..record.end() as usize + LOOKAHEAD);
+    }
+
+    /// The chunk at `offset` of a resident segment, what [its header says](Encoded::header_kinds), and where it ends.
+    #[inline(always)]
+    pub(super) fn header(&self, offset: u64) -> Result<(Encoded<'_>, (Kind, Option<bool>), u64)> {
+        let record = Record::at(&self.bytes, offset).map_err(|damage| self.damaged(damage))?;
+        self.look_ahead(offset, &record);
+        let blame = |damage| self.damaged(record.blame(damage));
+        let chunk = self.aggregate.map_or(Ok(record.chunk), |aggregate| aggregate.slot(record.chunk)).map_err(blame)?;
+        Ok((chunk, chunk.header_kinds().map_err(blame)?, record.end()))
+    }
+
+    /// The chunk whose record is at `offset`, if it can be read where it lies. Its checksum waits until then.
+    #[inline(always)]
+    pub(super) fn chunk_in_place(&self, offset: u32, span: Span) -> Option<Chunk> {
+        let record = Record::at(&self.bytes, offset.into()).ok().filter(|_| self.aggregate.is_none())?;
+        self.look_ahead(offset.into(), &record);
+        record.chunk.listed(offset, span).ok()
     }
 
     /// Serves remote and downsampled chunks, and finds the cause for any that is wrong.
     #[cold]
-    fn fetch_chunk(&self, offset: u32, span: Span) -> Result<Chunk> {
+    pub(super) fn fetch_chunk(&self, offset: u32, span: Span) -> Result<(Loose, Chunk)> {
         let (loose, _) = self.fetch(offset.into())?;
-        match self.aggregate {
-            Some(aggregate) => aggregate.chunk(loose, span),
-            None => loose.into_chunk(span),
-        }
+        let (loose, span) = match self.aggregate {
+            Some(aggregate) => aggregate.chunk(loose, span)?,
+            None => (loose, span),
+        };
+        loose.chunk(span).map(|chunk| (loose, chunk))
+    }
+
+    fn record(&self, chunk: &Chunk) -> Result<Record<'_>, Damage> {
+        Record::at(&self.bytes, chunk.address.into())
     }
 }
 
 impl Store for Segment {
-    fn read(&self, chunk: &Chunk, rows: &mut RowsMut<'_>, at: usize, _: Wanted) -> Result<Stored<'_>> {
-        let record = Record::at(&self.bytes, chunk.address).and_then(|record| record.check().map(|()| record));
-        let record = record.map_err(|damage| self.damaged(damage))?;
-        // The rows were set aside when the chunk was listed, and the file may have changed since.
-        if record.chunk.sample_count().is_ok_and(|count| count != chunk.samples as usize) {
-            return Err(self.locate(chunk, Fault::Invalid("count of samples").at(0)));
+    fn read<'a>(&'a self, chunks: &[Chunk], decoding: &mut Decoding<'a, '_>) -> Result<()> {
+        for chunk in chunks {
+            let record = self.record(chunk).and_then(|record| record.check().map(|()| record));
+            let record = record.map_err(|damage| self.damaged(damage))?;
+            // The rows were set aside when the chunk was listed, and the file may have changed since.
+            if record.chunk.sample_count().is_ok_and(|count| count != chunk.samples as usize) {
+                return Err(self.locate(chunk, Fault::Invalid("count of samples").at(0)));
+            }
+            record.chunk.read(chunk, decoding).map_err(|damage| self.locate(chunk, damage))?;
         }
-        record.chunk.read(rows, at).map_err(|damage| self.locate(chunk, damage))
+        Ok(())
     }
 
     fn locate(&self, chunk: &Chunk, damage: Damage) -> Error {
-        let data_at = Record::at(&self.bytes, chunk.address).map_or(chunk.address, |record| record.data_at());
-        damage.in_file(&self.path, data_at)
+        damage.in_file(&self.path, self.record(chunk).map_or(chunk.address.into(), |record| record.data_at()))
     }
 
     fn codec(&self, chunk: &Chunk) -> &'static str {
-        Record::at(&self.bytes, chunk.address).map_or("damaged", |record| record.chunk.codec())
+        self.record(chunk).map_or("damaged", |record| record.chunk.codec())
+    }
+
+    fn size(&self, chunk: &Chunk) -> u32 {
+        self.record(chunk).map_or(0, |record| (record.end() - u64::from(chunk.address)) as u32)
     }
 }

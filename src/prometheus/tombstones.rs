@@ -4,7 +4,8 @@ use foldhash::HashMap;
 
 use super::index::checked;
 use crate::bits::Cursor;
-use crate::series::{Chunk, Span};
+use crate::series::Span;
+use crate::source::Chunk;
 use crate::{Damage, Fault};
 
 pub(super) const FILE_NAME: &str = "tombstones";
@@ -44,7 +45,7 @@ pub(super) fn push_surviving(mut chunk: Chunk, deleted: &[Span], chunks: &mut Ve
     for &span in deleted {
         if span.overlaps(chunk.span) {
             if span.min > chunk.span.min {
-                let mut before = chunk.clone();
+                let mut before = chunk;
                 before.clip(Span { min: i64::MIN, max: span.min - 1 });
                 chunks.push(before);
             }

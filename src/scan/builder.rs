@@ -83,7 +83,7 @@ impl ReaderBuilder {
     /// The columns that it will have.
     pub fn layout(&self) -> Result<BatchLayout> {
         let dataset = &self.plan.dataset;
-        self.layout.clone().map_or_else(|| Ok(BatchLayout::for_kinds(dataset.kinds()?, dataset.unit())), Ok)
+        self.layout.clone().map_or_else(|| Ok(BatchLayout::for_kinds(self.plan.kinds()?, dataset.unit())), Ok)
     }
 
     /// Starts the scan on the current rayon pool. Any error comes from the reader.

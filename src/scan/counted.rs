@@ -1,8 +1,8 @@
 //! Lets the scans of one query count each omission once between them.
 
-use super::Plan;
+use super::{Plan, SeriesBatch};
 use crate::Result;
-use crate::series::{Omission, SeriesList, Span};
+use crate::series::{Omission, Span};
 
 /// The samples of a task that earlier scans read too, and so have counted.
 #[derive(Default)]
@@ -16,7 +16,7 @@ struct Earlier {
 }
 
 impl Counted {
-    pub(super) fn new(earlier: &[Plan], series: &SeriesList) -> Result<Self> {
+    pub(super) fn new(earlier: &[Plan], series: &SeriesBatch) -> Result<Self> {
         let of =
             |plan: &Plan| Ok(Earlier { span: plan.span(), keeps_stale: plan.keeps_stale, reads: plan.reads(series)? });
         earlier.iter().map(of).collect::<Result<_>>().map(Self)

@@ -8,11 +8,11 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::discover::Discovery;
-use super::relabel::origin_names;
+use super::source_names::origin_names;
 use super::vigil::watched;
 use super::{Needs, OpenOptions, Plan, replicas};
-use crate::prometheus::Relabeled;
-use crate::series::{Kinds, MetricMetadata, Source, Span, Tally};
+use crate::series::{MetricMetadata, Span, Tally};
+use crate::source::Source;
 use crate::storage::is_within;
 use crate::{Error, Result, Time, TimeUnit};
 
@@ -24,13 +24,15 @@ struct Inner {
     members: Vec<Member>,
     unit: TimeUnit,
     merge: bool,
+    has_replicas: bool,
+    has_overlaps: bool,
     tally: Tally,
     /// A folder that was named and holds no source, which is right only for an append folder.
     empty_folder: Option<PathBuf>,
 }
 
 pub(super) struct Member {
-    pub(super) source: Arc<dyn Source>,
+    pub(super) source: Source,
     /// Turns its timestamps into the dataset's unit.
     pub(super) scale: i64,
     /// The position of the first member with the same origin.
@@ -40,6 +42,14 @@ pub(super) struct Member {
 impl Member {
     pub(super) fn scaled(&self, span: Span) -> Span {
         Span { min: span.min.saturating_mul(self.scale), max: span.max.saturating_mul(self.scale) }
+    }
+
+    /// Whether any two of `members` may cover the same time.
+    pub(super) fn any_overlap<'a>(members: impl Iterator<Item = &'a Self>) -> bool {
+        let mut spans: Vec<_> = members.map(|member| member.scaled(member.source.info().span)).collect();
+        spans.retain(|span| !span.is_empty());
+        spans.sort_by_key(|span| span.min);
+        spans.windows(2).any(|pair| pair[0].overlaps(pair[1]))
     }
 }
 
@@ -60,27 +70,24 @@ impl Dataset {
     pub fn find_sources<P: AsRef<Path>>(
         paths: impl IntoIterator<Item = P>,
         options: &OpenOptions,
-    ) -> Result<Vec<Arc<dyn Source>>> {
+    ) -> Result<Vec<Source>> {
         Ok(Discovery::of(paths, options)?.sources)
     }
 
     /// Combines sources that are already open.
-    pub fn from_sources(sources: Vec<Arc<dyn Source>>, options: &OpenOptions) -> Result<Self> {
+    pub fn from_sources(sources: Vec<Source>, options: &OpenOptions) -> Result<Self> {
         Self::combine(sources, options, None)
     }
 
-    fn combine(
-        mut sources: Vec<Arc<dyn Source>>,
-        options: &OpenOptions,
-        empty_folder: Option<PathBuf>,
-    ) -> Result<Self> {
+    fn combine(mut sources: Vec<Source>, options: &OpenOptions, empty_folder: Option<PathBuf>) -> Result<Self> {
         let unit = sources.iter().map(|source| source.info().unit).max().unwrap_or_default();
         if let Some(label) = &options.source_label {
-            let named = sources.iter().zip(origin_names(&sources));
-            sources = named.map(|(source, name)| Relabeled::adding(source.clone(), label, &name)).collect();
+            let named = origin_names(&sources).into_iter().zip(sources);
+            sources = named.map(|(name, source)| source.with_source_label(label, &name)).collect();
         }
         if !options.replica_labels.is_empty() {
-            sources = replicas::without_labels(sources, &options.replica_labels);
+            sources =
+                sources.into_iter().map(|source| source.without_replica_labels(&options.replica_labels)).collect();
         }
         let mut origins = BTreeMap::new();
         let mut members = Vec::new();
@@ -94,7 +101,17 @@ impl Dataset {
             let origin = *origins.entry(info.joined_to.as_ref().unwrap_or(&info.origin)).or_insert(position);
             members.push(Member { source: source.clone(), scale, origin });
         }
-        Ok(Self(Arc::new(Inner { members, unit, merge: options.merge, tally: options.tally.clone(), empty_folder })))
+        let (has_replicas, tally) = (sources.iter().any(Source::has_replicas), options.tally.clone());
+        let has_overlaps = has_replicas || Member::any_overlap(members.iter());
+        Ok(Self(Arc::new(Inner {
+            members,
+            unit,
+            merge: options.merge,
+            has_replicas,
+            has_overlaps,
+            tally,
+            empty_folder,
+        })))
     }
 
     pub(super) fn members(&self) -> &[Member] {
@@ -111,24 +128,21 @@ impl Dataset {
     }
 
     fn has_replicas(&self) -> bool {
-        self.sources().any(|source| source.info().has_replicas)
+        self.0.has_replicas
     }
 
     /// Whether any two sources or replicas may cover the same time, and so have samples to merge.
     pub(crate) fn has_overlaps(&self) -> bool {
-        let mut spans: Vec<_> = self.members().iter().map(|member| member.scaled(member.source.info().span)).collect();
-        spans.retain(|span| !span.is_empty());
-        spans.sort_by_key(|span| span.min);
-        self.has_replicas() || spans.windows(2).any(|pair| pair[0].overlaps(pair[1]))
+        self.0.has_overlaps
     }
 
     /// The sources, in the order found.
-    pub fn sources(&self) -> impl ExactSizeIterator<Item = &Arc<dyn Source>> {
+    pub fn sources(&self) -> impl ExactSizeIterator<Item = &Source> {
         self.members().iter().map(|member| &member.source)
     }
 
     /// The source that reads the file or folder at `path`, if there is one.
-    pub fn source_at(&self, path: &Path) -> Option<&Arc<dyn Source>> {
+    pub fn source_at(&self, path: &Path) -> Option<&Source> {
         self.sources().find(|source| is_within(path, &source.info().path))
     }
 
@@ -157,11 +171,6 @@ impl Dataset {
         self.sources().map(|source| source.info().samples).fold(0, u64::saturating_add)
     }
 
-    /// The kinds of sample present. For Prometheus blocks this takes a pass over chunk headers, once.
-    pub fn kinds(&self) -> Result<Kinds> {
-        Ok(self.each(|member| member.source.kinds())?.into_iter().fold(Kinds::default(), |all, kinds| all | kinds))
-    }
-
     /// Every label name in use.
     pub fn label_names(&self) -> Result<BTreeSet<Box<[u8]>>> {
         Ok(self.each(|member| member.source.label_names())?.into_iter().flatten().collect())
@@ -169,7 +178,7 @@ impl Dataset {
 
     /// Type, unit and help by metric family, where known.
     pub fn metadata(&self) -> Result<BTreeMap<String, MetricMetadata>> {
-        Ok(self.each(|member| member.source.metadata())?.into_iter().flatten().collect())
+        Ok(self.each(|member| member.source.contents.metadata())?.into_iter().flatten().collect())
     }
 
     /// Checks every checksum and decodes every chunk. Calls `progress` with each further count of samples.
@@ -180,11 +189,13 @@ impl Dataset {
             return Err(Error::NoSource { path });
         }
         for source in self.sources() {
-            watched(&source.info().watches, || source.clone().verify())?;
+            watched(&source.info().watches, || source.contents.clone().verify())?;
             let mut plan = Plan::new(Self::from_sources(vec![source.clone()], &OpenOptions::default())?);
             plan.keeps_stale = true;
-            let count =
-                |task: super::Task| task.for_each_run(Needs::ALL, |_, _| ()).map(|()| task.stored_samples() as u64);
+            let count = |task: super::Task| {
+                task.series().labels()?;
+                task.for_each_run(Needs::ALL, |_, _| ()).map(|()| task.stored_samples() as u64)
+            };
             plan.map_tasks(count).try_for_each(|samples| samples.map(&mut progress))?;
         }
         Ok(())

@@ -1,80 +1,91 @@
 //! Decodes some of a task's parts straight into their final rows, then trims, merges and filters them in place.
 
-use std::cell::RefCell;
 use std::ops::Range;
 
 use super::overlap::{self, Overlap};
-use super::task::Placed;
-use super::{Needs, Task, replicas};
-use crate::gorilla::{BatchDecoder, Dialect, Job};
-use crate::series::{Omission, RowsMut, STALE_BITS, Span, Stored, Wanted};
+use super::task::Combining;
+use super::{Task, replicas};
+use crate::series::{Omission, RowsMut, STALE_BITS, Span};
 use crate::simd::vectorized;
+use crate::source::{Chunk, Decoding, Needs};
 use crate::{Error, Result, SimdLevel};
 
-thread_local! {
-    static GORILLA: RefCell<BatchDecoder> = RefCell::new(BatchDecoder::new(Dialect::Prometheus));
-}
-
-/// The rows of one series.
+/// Rows of one series.
 #[derive(Debug, Clone)]
 pub(super) struct Segment {
     pub(super) series: usize,
     pub(super) rows: Range<usize>,
+    /// Their one value, if it was not written to them.
+    pub(super) constant: Option<f64>,
+}
+
+/// Adds `rows`, to the last segment if they continue it.
+#[inline(always)]
+fn push_segment(segments: &mut Vec<Segment>, series: usize, rows: Range<usize>, constant: Option<f64>) {
+    match segments.last_mut() {
+        Some(last) if last.series == series && constant.is_none() && last.constant.is_none() => {
+            last.rows.end = rows.end
+        }
+        _ if !rows.is_empty() => segments.push(Segment { series, rows, constant }),
+        _ => {}
+    }
 }
 
 /// Decodes `parts` into the rows after the last of `segments`, and adds theirs.
 pub(super) fn decode_step(
     task: &Task,
     parts: Range<usize>,
-    needs: Needs,
+    (needs, skips_constants): (Needs, bool),
     rows: &mut RowsMut<'_>,
     segments: &mut Vec<Segment>,
 ) -> Result<()> {
-    let plan = &*task.plan;
-    let mut kept = segments.last().map_or(0, |last| last.rows.end);
-    read_chunks(task, parts.clone(), needs, rows, kept)?;
-    let (mut next, mut stale) = (kept, 0);
-    let checks = |id: usize| task.chunks[id].may_be_stale && !plan.keeps_stale;
+    let (plan, chunks) = (&task.pass.plan, &task.list.chunks[task.chunk_range(parts.clone())]);
+    let first = segments.last().map_or(0, |last| last.rows.end);
+    let needs = Needs { times: needs.times || !task.counted.is_empty(), ..needs };
+    let own_rows = RowsMut { times: rows.times, words: rows.words, extras: rows.extras };
+    let decoding = Decoding::new(own_rows, first, needs, plan.level).skipping_constants(skips_constants);
+    decoding.run(chunks, |chunk| task.list.store_of(chunk))?;
+    if task.members.iter().any(|&member| plan.dataset.members()[member as usize].scale != 1) {
+        rescale(task, chunks, rows, first)?;
+    }
+
+    let constant = |chunk: &Chunk| (skips_constants && chunk.is_constant).then_some(chunk.value);
+    let (mut next, mut kept, mut stale) = (first, first, 0);
+    // Stale markers are rare, so one look over all rows clears most chunks that may have them.
+    let end = first + task.parts[parts.clone()].iter().map(|part| part.rows).sum::<usize>();
+    let mut clear_until = if plan.keeps_stale { end } else { first };
     for index in parts {
-        let (part, first) = (task.parts[index], kept);
-        let (mut ids, mut overlap) = (task.chunk_range(index..index + 1), Overlap::default());
-        let mut count = |time| stale += u64::from(task.counted.lacks(Omission::STALE, part.series, time));
-        while let Some(id) = ids.next() {
-            let (chunk, place) = (&task.chunks[id], &task.places[id]);
+        let (part, ids) = (&task.parts[index], task.chunk_range(index..index + 1));
+        let (series, mut overlap) = (part.series as usize, None::<Overlap>);
+        let mut count = |time| stale += u64::from(task.counted.lacks(Omission::STALE, series, time));
+        for (position, chunk) in task.list.chunks[ids].iter().enumerate() {
             let mut range = next..next + chunk.samples as usize;
-            // Neighbours that need the same treatment get it together.
-            let is_alike = |other: usize| {
-                !task.chunks[other].clipped
-                    && checks(other) == checks(id)
-                    && scale(task, &task.places[other]) == scale(task, place)
-            };
-            while !part.merges && !chunk.clipped && !ids.is_empty() && is_alike(ids.start) {
-                range.end += task.chunks[ids.start].samples as usize;
-                ids.start += 1;
-            }
             next = range.end;
-            rescale(task, place, rows, range.clone())?;
-            if chunk.clipped {
+            if chunk.is_clipped {
                 let inside = chunk.span.positions_in(&rows.times[range.clone()]);
                 range = range.start + inside.start..range.start + inside.end;
             }
-            if part.merges {
-                overlap.add(place, range);
-            } else {
-                kept += keep(plan.level, rows, range, kept, checks(id), &mut count);
+            if let Combining::Merge { first_place, .. } = part.combining {
+                overlap.get_or_insert_default().add(&task.places[first_place as usize + position], range);
+                continue;
             }
+            if chunk.may_be_stale && clear_until < range.end {
+                let until = if rows.extras.kinds.len() > range.start { range.end } else { end };
+                clear_until = find_stale(plan.level, rows, range.start..until).unwrap_or(until);
+            }
+            let len =
+                keep(plan.level, rows, range.clone(), kept, chunk.may_be_stale && clear_until < range.end, &mut count);
+            push_segment(segments, series, kept..kept + len, constant(chunk));
+            kept += len;
         }
-        if part.merges {
-            let merged = match part.chosen_span {
-                Some(span) => replicas::join(task, part.series, span, overlap, rows, kept)?,
-                None => overlap::merge(task, part.series, Span::ALL, overlap, rows, kept)?,
+        if let Some((overlap, Combining::Merge { chosen, .. })) = overlap.zip(Some(&part.combining)) {
+            let merged = match chosen {
+                Some(span) => replicas::join(task, series, **span, overlap, rows, kept)?,
+                None => overlap::merge(task, series, Span::ALL, overlap, rows, kept)?,
             };
-            kept += keep(plan.level, rows, kept..kept + merged, kept, !plan.keeps_stale, &mut count);
-        }
-        match segments.last_mut() {
-            Some(last) if last.series == part.series => last.rows.end = kept,
-            _ if kept > first => segments.push(Segment { series: part.series, rows: first..kept }),
-            _ => {}
+            let len = keep(plan.level, rows, kept..kept + merged, kept, !plan.keeps_stale, &mut count);
+            push_segment(segments, series, kept..kept + len, None);
+            kept += len;
         }
     }
     rows.extras.truncate(kept);
@@ -82,53 +93,13 @@ pub(super) fn decode_step(
     Ok(())
 }
 
-/// Decodes each chunk whole, from row `at` on.
-fn read_chunks(task: &Task, parts: Range<usize>, needs: Needs, rows: &mut RowsMut<'_>, mut at: usize) -> Result<()> {
-    let level = task.plan.level;
-    let (mut xor, mut xor2) = (Vec::with_capacity(task.chunk_range(parts.clone()).len()), Vec::new());
-    for part in parts {
-        let merges = task.parts[part].merges;
-        for id in task.chunk_range(part..part + 1) {
-            let chunk = &task.chunks[id];
-            let wanted = Wanted {
-                times: needs.times || merges || chunk.clipped || !task.counted.is_empty(),
-                values: needs.values || merges,
-                tables: needs.tables || merges,
-                level,
-            };
-            let job = |bytes| Job { id, bytes, first_row: at, samples: chunk.samples as usize };
-            match chunk.store.read(chunk, rows, at, wanted)? {
-                Stored::Xor(bytes) => xor.push(job(bytes)),
-                Stored::Xor2(bytes) => xor2.push(job(bytes)),
-                Stored::Decoded => {}
-            }
-            at += chunk.samples as usize;
-        }
-    }
-    for (dialect, mut jobs) in [(Dialect::Prometheus, xor), (Dialect::Xor2, xor2)] {
-        if !jobs.is_empty() {
-            GORILLA.with_borrow_mut(|decoder| decoder.decode_jobs(dialect, level, &mut jobs, rows)).map_err(
-                |error| {
-                    let chunk = &task.chunks[error.chunk];
-                    chunk.store.locate(chunk, error.damage)
-                },
-            )?;
-        }
-    }
-    Ok(())
-}
-
-#[inline]
-fn scale(task: &Task, place: &Placed) -> i64 {
-    task.plan.dataset.members()[place.member as usize].scale
-}
-
-/// Brings a chunk's times to the dataset's unit.
-#[inline]
-fn rescale(task: &Task, placed: &Placed, rows: &mut RowsMut<'_>, range: Range<usize>) -> Result<()> {
-    let dataset = &task.plan.dataset;
-    let member = &dataset.members()[placed.member as usize];
-    if member.scale != 1 {
+/// Brings the times of `chunks`, whose rows start at `first`, to the dataset's unit.
+fn rescale(task: &Task, chunks: &[Chunk], rows: &mut RowsMut<'_>, mut first: usize) -> Result<()> {
+    let dataset = &task.pass.plan.dataset;
+    for chunk in chunks {
+        let (member, range) =
+            (&dataset.members()[task.members[chunk.store as usize] as usize], first..first + chunk.samples as usize);
+        first = range.end;
         // Opening the dataset checked that the times fit, but not the start timestamps.
         rows.times[range.clone()].iter_mut().for_each(|time| *time = time.wrapping_mul(member.scale));
         for start in rows.extras.starts.iter_mut().take(range.end).skip(range.start) {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::OpenOptions;
 use crate::file::{Caches, EXTENSION, log};
-use crate::series::Source;
+use crate::source::Source;
 use crate::{Error, Result, prometheus};
 
 /// Deep enough for `bucket/tenant/year/month/day`, and an end to loops of symbolic links.
@@ -17,7 +17,7 @@ pub(super) struct Discovery<'a> {
     caches: Arc<Caches>,
     /// These may rightly be empty.
     append_folders: Vec<PathBuf>,
-    pub(super) sources: Vec<Arc<dyn Source>>,
+    pub(super) sources: Vec<Source>,
     /// A path that leads only to empty append folders.
     pub(super) empty_folder: Option<PathBuf>,
 }

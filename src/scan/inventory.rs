@@ -29,13 +29,13 @@ impl SeriesSummary {
 }
 
 impl Task {
-    /// A summary for each of [`series`](Self::series).
-    pub fn summarize(&self) -> Result<Vec<SeriesSummary>> {
+    /// A summary for each of [`series`](Self::series). Unless it is to have spans, no timestamp is read.
+    pub fn summarize(&self, with_spans: bool) -> Result<Vec<SeriesSummary>> {
         let mut summaries = vec![SeriesSummary::default(); self.series().len()];
-        self.chunks().for_each(|(series, chunk)| summaries[series].bytes += u64::from(chunk.bytes));
-        self.for_each_run(Needs { times: true, ..Needs::NONE }, |series, run| {
+        self.chunks().for_each(|(series, chunk, store)| summaries[series].bytes += u64::from(store.size(chunk)));
+        self.for_each_run(Needs { times: with_spans, ..Needs::NONE }, |series, run| {
             summaries[series].add(SeriesSummary {
-                span: Span::of_sorted(run.times),
+                span: if with_spans { Span::of_sorted(run.times) } else { Span::EMPTY },
                 samples: run.len() as u64,
                 bytes: 0,
             });
@@ -88,10 +88,10 @@ impl Inventory {
         }
         let survey = |task: Task| {
             let mut codecs = BTreeMap::<_, Usage>::new();
-            for (_, chunk) in task.chunks() {
-                codecs.entry(chunk.store.codec(chunk)).or_default().add(1, chunk.samples.into(), chunk.bytes.into());
+            for (_, chunk, store) in task.chunks() {
+                codecs.entry(store.codec(chunk)).or_default().add(1, chunk.samples.into(), store.size(chunk).into());
             }
-            Ok((task.summarize()?, task.series, codecs))
+            Ok((task.summarize(true)?, task.series.into_keys()?.labels, codecs))
         };
         let mut last_counted = None::<Labels>;
         for surveyed in plan.map_tasks(survey) {

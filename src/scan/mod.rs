@@ -1,7 +1,8 @@
 //! The one path from sources to samples.
 //!
 //! ```text
-//! Dataset -> Plan -> series merged across sources -> Tasks -> runs of a series -> Arrow batches
+//! Dataset -> Plan -> ranges of series -> a lineup for each -> Tasks -> runs of a series -> Arrow batches
+//!            (indexes alone)             (from here on, any thread)
 //! ```
 //! Most callers need only [`ReaderBuilder`]. Engines that schedule their own work take its [`Plan`].
 
@@ -12,25 +13,37 @@ mod counted;
 mod dataset;
 mod decode;
 mod discover;
+mod draft;
+mod grouping;
+mod in_order;
 mod inventory;
+mod lineup;
 mod options;
 mod overlap;
-mod pipeline;
+mod pass;
 mod plan;
 mod planner;
 mod pool;
-mod relabel;
+mod ranges;
 mod replicas;
-mod series_merge;
+mod series_batch;
+mod slices;
+mod source_names;
 mod task;
+mod tasks;
 mod vigil;
+mod waiting;
 
-pub use arrow::{BatchLayout, Column, histogram_array, histogram_rows, histogram_type, label_columns};
+pub use arrow::{BatchLayout, Column, histogram_array, histogram_rows, histogram_type};
 pub use builder::{Reader, ReaderBuilder};
 pub use dataset::Dataset;
+pub use grouping::Grouping;
+pub use in_order::InOrder;
 pub use inventory::{Inventory, SeriesSummary, Usage};
 pub use options::OpenOptions;
-pub use pipeline::InOrder;
 pub use plan::{Plan, SeriesFilter, Split};
-pub use planner::Tasks;
-pub use task::{Decoded, Needs, Stretch, Task};
+pub use series_batch::SeriesBatch;
+pub use task::{Decoded, Stretch, Task};
+pub use tasks::{Share, Tasks};
+
+pub use crate::source::Needs;

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::series::{METRIC_NAME, Source, Tally};
+use crate::series::{METRIC_NAME, Tally};
+use crate::source::Source;
 use crate::storage::{MappedFiles, Storage};
 use crate::{Error, Result, prometheus};
 
@@ -39,7 +40,7 @@ impl Default for OpenOptions {
 
 impl OpenOptions {
     /// Fails if an option would change nothing about `sources`, since then it was not what the caller meant.
-    pub fn check_against(&self, sources: &[Arc<dyn Source>]) -> Result<()> {
+    pub fn check_against(&self, sources: &[Source]) -> Result<()> {
         let refuse = |flag, why: String| Err(Error::Inapplicable { flag, why });
         let is_odd = |letter: char| letter.is_whitespace() || letter.is_control() || "=,{}\"'".contains(letter);
         if let Some(name) =
@@ -71,7 +72,7 @@ impl OpenOptions {
     }
 }
 
-fn any_has_label(sources: &[Arc<dyn Source>], name: &str) -> Result<bool> {
+fn any_has_label(sources: &[Source], name: &str) -> Result<bool> {
     for source in sources {
         if source.label_names()?.iter().any(|known| **known == *name.as_bytes()) {
             return Ok(true);

@@ -95,14 +95,14 @@ impl Gathered {
     }
 
     fn check_agreement(&self, task: &Task, series: usize, extras: &Extras) -> Result<()> {
-        let dataset = &task.plan.dataset;
+        let dataset = &task.pass.plan.dataset;
         if self.origins.len() > 1
             && !dataset.merges_origins()
             && let Some(pair) = disagreement(&self.rows, &self.origins, extras)
         {
             let [first, second] =
                 pair.map(|origin| dataset.members()[self.origins[origin].0].source.info().origin.clone());
-            return Err(Error::Conflict { series: task.series.get(series).to_string(), first, second });
+            return Err(Error::Conflict { series: task.series.labels()?.get(series).to_string(), first, second });
         }
         Ok(())
     }
@@ -129,7 +129,7 @@ pub(super) fn merge(
     rows: &mut RowsMut<'_>,
     to: usize,
 ) -> Result<usize> {
-    let (dataset, mut len) = (&task.plan.dataset, 0);
+    let (dataset, mut len) = (&task.pass.plan.dataset, 0);
     if overlap.is_in_order(dataset, rows.times) {
         for (_, range) in overlap.chunks {
             rows.move_down(range.clone(), to + len);

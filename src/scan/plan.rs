@@ -3,14 +3,19 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::pipeline::InOrder;
-use super::series_merge::SeriesMerge;
-use super::{Dataset, Task, Tasks};
-use crate::series::{Labels, Selector, SeriesList, Span, ValueRanges};
+use super::dataset::Member;
+use super::pass::Pass;
+use super::vigil::watched;
+use super::{Dataset, InOrder, SeriesBatch, Task, Tasks, slices};
+use crate::series::{Interner, Kinds, Labels, Selector, Span, ValueRanges};
+use crate::source::Selection;
 use crate::{Result, SimdLevel, Time};
 
-/// Says of each series in a list whether to keep it.
-pub type SeriesFilter = Arc<dyn Fn(&SeriesList) -> Result<Vec<bool>> + Send + Sync>;
+/// How many series are looked at to place each bound of a [`Split`].
+const PICKS_A_SPLIT: usize = 32;
+
+/// Says of each series in a batch whether to keep it.
+pub type SeriesFilter = Arc<dyn Fn(&SeriesBatch) -> Result<Vec<bool>> + Send + Sync>;
 
 /// A range of series, in label order. The text of its bounds parses back, so it can run anywhere.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -39,6 +44,8 @@ pub struct Plan {
     pub value_hint: Option<ValueRanges>,
     /// Whether stale markers come out like other samples.
     pub keeps_stale: bool,
+    /// Says that the caller does not mind the order of series, nor that one may come again for each of its sources.
+    pub in_any_order: bool,
     /// The instructions to decode with.
     pub level: SimdLevel,
     /// Other scans of this dataset for the same query. What they leave out is not counted again.
@@ -57,6 +64,7 @@ impl Plan {
             time_range: Time::MIN..Time::MAX,
             value_hint,
             keeps_stale,
+            in_any_order: false,
             level,
             counted_by,
         }
@@ -73,11 +81,38 @@ impl Plan {
         has_every_series && self.span() == Span::ALL && self.value_hint.is_none()
     }
 
+    /// What it wants of one source.
+    pub(super) fn selection(&self, member: &Member) -> Selection {
+        let everything = Selection::everything();
+        Selection {
+            selectors: if self.selectors.is_empty() { everything.selectors } else { self.selectors[..].into() },
+            span: Span::of(&self.dataset.with_context(&self.time_range), member.source.info().unit),
+            // A skipped sample could have outranked another source's, and files leave stale markers out of their ranges.
+            values: self.value_hint.clone().filter(|_| !self.keeps_stale && !self.dataset.has_overlaps()),
+        }
+    }
+
+    /// Includes the kind of every sample that it reads. In blocks, that takes a look at each selected chunk's header.
+    pub fn kinds(&self) -> Result<Kinds> {
+        let each = self.dataset.each(|member| member.source.kinds(&self.selection(member)))?;
+        Ok(each.into_iter().fold(Kinds::default(), |all, kinds| all | kinds))
+    }
+
+    /// Every value that `label` has among its series, sorted, and perhaps others. Only indexes are read.
+    pub fn label_values(&self, label: &[u8]) -> Result<Vec<Box<[u8]>>> {
+        let (pass, mut values) = (Pass::new(self.clone())?, Interner::default());
+        for (position, input) in pass.inputs.iter().enumerate() {
+            let watches = &pass.member(position).source.info().watches;
+            watched(watches, || input.listing.label_values(label, &mut |value| _ = values.number(value)))?;
+        }
+        Ok(values.sorted().into_iter().map(|number| values.get(number).into()).collect())
+    }
+
     /// Whether it reads each of `series`.
-    pub(super) fn reads(&self, series: &SeriesList) -> Result<Vec<bool>> {
+    pub(super) fn reads(&self, series: &SeriesBatch) -> Result<Vec<bool>> {
         let mut reads = self.filter.as_ref().map_or(Ok(Vec::new()), |filter| filter(series))?;
         reads.resize(series.len(), true);
-        for (reads, labels) in reads.iter_mut().zip(series.iter()) {
+        for (reads, labels) in reads.iter_mut().zip(series.labels()?.iter()) {
             *reads &= (self.selectors.is_empty() || self.selectors.iter().any(|selector| selector.matches(labels)))
                 && self.split.start.as_ref().is_none_or(|start| start.as_ref() <= labels)
                 && self.split.end.as_ref().is_none_or(|end| labels < end.as_ref());
@@ -91,7 +126,7 @@ impl Plan {
             return None;
         }
         self.dataset.sources().try_fold(0u64, |total, source| {
-            let hidden = source.stale_markers()? * u64::from(!self.keeps_stale);
+            let hidden = source.info().stale_markers? * u64::from(!self.keeps_stale);
             total.checked_add(source.info().samples.checked_sub(hidden)?)
         })
     }
@@ -107,25 +142,12 @@ impl Plan {
         InOrder::new(self.tasks(), work)
     }
 
-    /// Cuts the plan into at most `count` ranges that hold about as many series each.
+    /// Cuts the plan into at most `count` ranges that hold about as many series each, before any filter.
     pub fn splits(&self, count: usize) -> Result<Vec<Split>> {
-        // An even sample of the series: whenever it grows too large, every other one is dropped.
-        let (mut sample, mut stride, mut seen) = (Vec::new(), 1, 0);
-        let mut merge = SeriesMerge::new(self)?;
-        while count > 1
-            && let Some(labels) = merge.next_series()?
-        {
-            if seen % stride == 0 {
-                sample.push(labels.to_owned());
-            }
-            seen += 1;
-            if sample.len() == count.saturating_mul(32) {
-                sample = sample.into_iter().step_by(2).collect();
-                stride *= 2;
-            }
-        }
-        let count = count.min(sample.len());
-        let cuts = || (1..count).map(|cut| Some(sample[cut * sample.len() / count].clone()));
+        let pass = Pass::new(self.clone())?;
+        let find = || slices::bounds(&pass, &slices::between(&pass, &Split::default())?, count, PICKS_A_SPLIT);
+        let bounds = if count > 1 { pass.vigil.over(find)? } else { Vec::new() };
+        let cuts = || bounds.iter().cloned().map(Some);
         let starts = [self.split.start.clone()].into_iter().chain(cuts());
         Ok(starts.zip(cuts().chain([self.split.end.clone()])).map(|(start, end)| Split { start, end }).collect())
     }

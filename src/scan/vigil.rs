@@ -43,13 +43,14 @@ impl Vigil {
         Ok(result)
     }
 
-    /// Runs planning. If it finds no more tasks, this vouches for those that are done, and the rest for themselves.
-    pub(super) fn over_planning<T>(&self, plan: impl FnOnce() -> Result<Option<T>>) -> Result<Option<T>> {
-        let task = explained(&self.watches, plan)?;
-        if task.is_none() && !self.is_ending.swap(true, Ordering::SeqCst) {
-            check(&self.watches)?;
-        }
-        Ok(task)
+    /// Runs planning, whose result only tasks will use, so that it needs no look unless it fails.
+    pub(super) fn explaining<T>(&self, plan: impl FnOnce() -> Result<T>) -> Result<T> {
+        explained(&self.watches, plan)
+    }
+
+    /// Once there are no more tasks, this vouches for those that are done, and the rest for themselves.
+    pub(super) fn end(&self) -> Result<()> {
+        if self.is_ending.swap(true, Ordering::SeqCst) { Ok(()) } else { check(&self.watches) }
     }
 }
 

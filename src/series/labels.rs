@@ -7,17 +7,23 @@
 //! Inside a field, bytes 00 and 01 are written `01 01` and `01 02`, which keeps their order.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
 
-use memchr::memchr;
+use memchr::{memchr, memmem};
 
+use super::Interner;
+use super::spelling::{Field, LabelSink, spell_pairs};
 use crate::{Error, Result};
 
 /// The label that holds the metric name.
 pub const METRIC_NAME: &str = "__name__";
 /// The most bytes that one series' label names and values may have together.
 pub(crate) const MAX_LABEL_BYTES: usize = 1 << 20;
-const BUCKET: &[u8] = b"le";
+/// The label that holds a histogram bucket's upper bound.
+pub(crate) const BUCKET: &[u8] = b"le";
 pub(super) const RANK_BYTES: usize = 8;
+
+static EMPTY_FIELD: LazyLock<memmem::Finder<'static>> = LazyLock::new(|| memmem::Finder::new(&[0, 0]));
 
 /// The labels that identify a series. Names and values are bytes, normally UTF-8.
 ///
@@ -49,6 +55,11 @@ impl Labels {
         let mut list = SeriesList::default();
         list.push_sorted(&pairs);
         Ok(list.get(0).to_owned())
+    }
+
+    /// The metric name alone, which comes before every other series of that metric.
+    pub(crate) fn of_metric(metric: &[u8]) -> Self {
+        Self([&escape(metric), &[0][..]].concat().into())
     }
 
     /// Borrows the labels.
@@ -86,6 +97,19 @@ impl<'a> LabelsRef<'a> {
     /// Names and values: `__name__` first, `le` last, the rest sorted by name.
     pub fn iter(self) -> impl Iterator<Item = (Cow<'a, [u8]>, Cow<'a, [u8]>)> {
         self.fields().map(|(name, value)| (unescape(name), unescape(value)))
+    }
+
+    /// Three stretches of the key: the metric name, all that comes between that and `le`, and the value of `le`.
+    pub(crate) fn parts(self) -> (&'a [u8], &'a [u8], &'a [u8]) {
+        let mut fields = Fields(self.0);
+        let metric = fields.field();
+        // No name or value is empty, so the first two zeros in a row come just before the rank.
+        let between = match fields.0 {
+            [0, ..] => 0,
+            rest => EMPTY_FIELD.find(rest).map_or(rest.len(), |position| position + 1),
+        };
+        let (between, bucket) = fields.0.split_at(between);
+        (metric, between, Fields(bucket).next().map_or(&[], |(_, bound)| bound))
     }
 
     /// As [`iter`](Self::iter), but still escaped.
@@ -132,46 +156,8 @@ pub(crate) fn unescape(field: &[u8]) -> Cow<'_, [u8]> {
     Cow::Owned(std::iter::from_fn(next).collect())
 }
 
-/// Bytes copied at a time while building and printing keys. Fields are short, and `memcpy` would cost a call each.
-pub(super) const STRIDE: usize = 32;
-
-/// A label's name or value as it goes into a key. The bytes behind it only let copies overshoot.
-#[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Field<'a> {
-    onwards: &'a [u8],
-    len: usize,
-}
-
-impl<'a> Field<'a> {
-    /// The `len` bytes at `start`.
-    #[inline(always)]
-    pub(crate) fn within(text: &'a [u8], start: usize, len: usize) -> Self {
-        Self { onwards: &text[start..], len }
-    }
-
-    #[inline(always)]
-    pub(crate) fn bytes(self) -> &'a [u8] {
-        &self.onwards[..self.len]
-    }
-
-    /// Writes it and a terminator at `at`, and returns where they end. `key` has a [`STRIDE`] to spare.
-    #[inline(always)]
-    fn put(self, key: &mut [u8], at: usize) -> usize {
-        match self.onwards.get(..2 * STRIDE) {
-            Some(strides) if self.len <= 2 * STRIDE => {
-                key[at..at + STRIDE].copy_from_slice(&strides[..STRIDE]);
-                if self.len > STRIDE {
-                    key[at + STRIDE..at + 2 * STRIDE].copy_from_slice(&strides[STRIDE..]);
-                }
-            }
-            _ => key[at..at + self.len].copy_from_slice(self.bytes()),
-        }
-        key[at + self.len] = 0;
-        at + self.len + 1
-    }
-}
-
-fn escape(field: &[u8]) -> Cow<'_, [u8]> {
+/// A name or value as it goes into a key.
+pub(crate) fn escape(field: &[u8]) -> Cow<'_, [u8]> {
     if field.iter().fold(true, |plain, &byte| plain & (byte > 1)) {
         return Cow::Borrowed(field);
     }
@@ -190,12 +176,19 @@ fn bucket_rank(bound: &[u8]) -> u64 {
 /// Many label sets in one allocation.
 #[derive(Debug, Clone, Default)]
 pub struct SeriesList {
-    /// The keys, and spare bytes behind them.
     keys: Vec<u8>,
     ends: Vec<usize>,
+    /// The `le` of the series being added, which waits for the end of its key.
+    bound: Vec<u8>,
 }
 
 impl SeriesList {
+    /// The series whose keys these are, each at its number.
+    pub(crate) fn of_keys(keys: Interner) -> Self {
+        let (keys, ends) = keys.into_parts();
+        Self { keys, ends, bound: Vec::new() }
+    }
+
     /// How many series it holds.
     pub fn len(&self) -> usize {
         self.ends.len()
@@ -228,65 +221,53 @@ impl SeriesList {
         (0..self.len()).map(|index| self.get(index))
     }
 
-    /// Room for a key of at most `len` bytes.
-    #[inline(always)]
-    fn spare(&mut self, len: usize) -> &mut [u8] {
-        let start = self.key_bytes();
-        if self.keys.len() < start + len {
-            self.keys.resize(start + len + start.clamp(256, 4096), 0);
-        }
-        &mut self.keys[start..]
-    }
-
     /// Adds a series.
     #[inline]
     pub fn push(&mut self, labels: LabelsRef<'_>) {
-        self.spare(labels.0.len())[..labels.0.len()].copy_from_slice(labels.0);
-        self.ends.push(self.key_bytes() + labels.0.len());
+        self.keys.extend_from_slice(labels.0);
+        self.ends.push(self.keys.len());
     }
 
     /// Adds a series from pairs that are sorted by name, each name once.
     pub(crate) fn push_sorted(&mut self, pairs: &[(&[u8], &[u8])]) {
         let escaped: Vec<_> = pairs.iter().map(|(name, value)| [escape(name), escape(value)]).collect();
-        let fields = escaped.iter().map(|pair| pair.each_ref().map(|field| Field::within(field, 0, field.len())));
-        self.push_fields(&fields.collect::<Vec<_>>());
-    }
-
-    /// As [`push_sorted`](Self::push_sorted), for names and values that are escaped already or need no escapes.
-    /// `__name__` and `le` may come anywhere.
-    pub(crate) fn push_fields(&mut self, pairs: &[[Field<'_>; 2]]) {
-        let is_metric = |name: Field<'_>| name.bytes() == METRIC_NAME.as_bytes();
-        let key = self
-            .spare(pairs.iter().map(|[name, value]| name.len + value.len + 2).sum::<usize>() + RANK_BYTES + 2 + STRIDE);
-        let metric = pairs.iter().position(|[name, _]| is_metric(*name));
-        let mut at = metric.map_or_else(Field::default, |position| pairs[position][1]).put(key, 0);
-        let mut bound = None;
-        for (position, &[name, value]) in pairs.iter().enumerate() {
-            if Some(position) == metric || name.len == 0 || value.len == 0 {
-            } else if name.len == BUCKET.len() && name.bytes() == BUCKET {
-                bound = Some(value);
-            } else {
-                at = name.put(key, at);
-                at = value.put(key, at);
-            }
-        }
-        if let Some(bound) = bound {
-            key[at] = 0;
-            key[at + 1..][..RANK_BYTES].copy_from_slice(&bucket_rank(bound.bytes()).to_be_bytes());
-            at = bound.put(key, at + 1 + RANK_BYTES);
-        }
-        self.ends.push(self.key_bytes() + at);
+        let fields: Vec<_> = escaped.iter().map(|pair| pair.each_ref().map(|field| Field::of(field))).collect();
+        spell_pairs(&fields, false, self);
     }
 
     /// Keeps the first `len` series.
     pub fn truncate(&mut self, len: usize) {
         self.ends.truncate(len);
+        self.keys.truncate(self.key_bytes());
+    }
+}
+
+impl LabelSink for SeriesList {
+    #[inline(always)]
+    fn begin(&mut self, metric: Field<'_>) {
+        metric.append_to(&mut self.keys);
+        self.keys.push(0);
     }
 
-    /// Frees the memory that its series do not need.
-    pub(crate) fn shrink_to_fit(&mut self) {
-        self.keys.truncate(self.key_bytes());
-        self.keys.shrink_to_fit();
-        self.ends.shrink_to_fit();
+    #[inline(always)]
+    fn label(&mut self, name: Field<'_>, value: Field<'_>) {
+        if name.bytes() == BUCKET {
+            return value.append_to(&mut self.bound);
+        }
+        for field in [name, value] {
+            field.append_to(&mut self.keys);
+            self.keys.push(0);
+        }
+    }
+
+    #[inline(always)]
+    fn end(&mut self, _: bool) {
+        if !self.bound.is_empty() {
+            self.keys.push(0);
+            self.keys.extend(bucket_rank(&self.bound).to_be_bytes());
+            self.keys.append(&mut self.bound);
+            self.keys.push(0);
+        }
+        self.ends.push(self.keys.len());
     }
 }

@@ -4,7 +4,8 @@
 use fearless_simd::prelude::*;
 use fearless_simd::u8x32;
 
-use super::labels::{LabelsRef, RANK_BYTES, STRIDE};
+use super::labels::{LabelsRef, RANK_BYTES};
+use super::spelling::STRIDE;
 use crate::SimdLevel;
 use crate::simd::vectorized;
 
@@ -12,14 +13,13 @@ use crate::simd::vectorized;
 const MAX_KEY: usize = 1024 - 2 * STRIDE;
 const MAX_FIELDS: usize = 96;
 
-/// The text of each series as [`LabelsRef::write_text`] gives it, and where each starts and the last ends.
+/// The text of each series as [`LabelsRef::write_text`] gives it, and where each ends.
 pub(crate) fn write_texts<'a>(
     level: SimdLevel,
     series: impl ExactSizeIterator<Item = LabelsRef<'a>> + Clone,
 ) -> (Vec<u8>, Vec<usize>) {
     let mut text = Vec::with_capacity(series.clone().map(|labels| labels.key().len() * 9 / 8 + 8).sum());
-    let mut offsets = Vec::with_capacity(series.len() + 1);
-    offsets.push(0);
+    let mut ends = Vec::with_capacity(series.len());
     vectorized!(level, simd => {
         let mut printer = Printer { simd, key: [0; 1024 + STRIDE], text: [0; 2048 + STRIDE], len: 0, is_odd: false };
         for labels in series {
@@ -27,10 +27,10 @@ pub(crate) fn write_texts<'a>(
                 Some(plain) => text.extend_from_slice(plain),
                 None => labels.write_text(&mut text),
             }
-            offsets.push(text.len());
+            ends.push(text.len());
         }
     });
-    (text, offsets)
+    (text, ends)
 }
 
 /// Both buffers are a power of two and a stride long, so a masked offset needs no bounds check.

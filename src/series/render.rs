@@ -55,7 +55,7 @@ impl LabelsRef<'_> {
 
 /// Whether a name needs no quotes. Only metric names may hold colons.
 #[inline]
-pub(super) fn is_bare(name: &[u8], is_metric: bool) -> bool {
+pub(crate) fn is_bare(name: &[u8], is_metric: bool) -> bool {
     let plain = name.iter().fold(true, |plain, &byte| plain & is_name_byte(byte, is_metric));
     plain && name.first().is_some_and(|first| !first.is_ascii_digit())
 }
@@ -66,7 +66,7 @@ pub(super) fn is_name_byte(byte: u8, is_metric: bool) -> bool {
 }
 
 #[inline]
-fn write_quoted(field: &[u8], out: &mut Vec<u8>) {
+pub(super) fn write_quoted(field: &[u8], out: &mut Vec<u8>) {
     out.push(b'"');
     let is_plain = |byte: u8| (b' '..0x7f).contains(&byte) & (byte != b'"') & (byte != b'\\');
     if field.iter().fold(true, |plain, &byte| plain & is_plain(byte)) {

@@ -217,6 +217,27 @@ impl Extras {
             Run { kind, times: &times[run.clone()], words: &words[run], starts, tables: self }
         })
     }
+    /// As [`runs`](Self::runs), but quicker where there are only plain floats.
+    #[inline(always)]
+    pub(crate) fn for_each_run(
+        &self,
+        times: &[i64],
+        words: &[u64],
+        rows: Range<usize>,
+        mut visit: impl FnMut(Run<'_>),
+    ) {
+        if self.kinds.len().max(self.starts.len()) <= rows.start {
+            visit(Run {
+                kind: Kind::Float,
+                times: &times[rows.clone()],
+                words: &words[rows],
+                starts: &[],
+                tables: self,
+            });
+        } else {
+            self.runs(times, words, rows).for_each(visit);
+        }
+    }
 }
 
 /// Fills `rows` of a column that ends where only defaults would follow.

@@ -133,9 +133,9 @@ fn a_later_version_is_refused_by_name() {
     let mut file = generate::write(&Vec::new(), WriteOptions::default());
     assert!(bridge::scan(&whole(in_memory(&[&file]).unwrap())).unwrap().is_empty());
     let version_at = file.len() - 8;
-    file[version_at] = 2;
+    file[version_at] = 3;
     let Err(Error::Corrupt(corrupt)) = in_memory(&[&file]) else { panic!("it opened") };
-    assert_eq!((corrupt.fault, corrupt.offset), (Fault::Unknown { what: "format version", id: 2 }, version_at as u64));
+    assert_eq!((corrupt.fault, corrupt.offset), (Fault::Unknown { what: "format version", id: 3 }, version_at as u64));
 }
 
 #[test]

@@ -302,13 +302,10 @@ fn damage_in_a_block_names_the_file_and_the_offset() {
 #[test]
 fn row_counts_that_wrap_are_refused() {
     let [a, b] = ["a", "b"].map(|name| name.parse::<silverpack::Labels>().unwrap());
-    for rows in [usize::MAX, i32::MAX as usize] {
-        assert!(
-            silverpack::scan::label_columns(
-                &[silverpack::scan::Column::Series],
-                &[(a.as_ref(), rows), (b.as_ref(), 100_001)]
-            )
-            .is_err()
-        );
+    let mut list = silverpack::series::SeriesList::default();
+    [a, b].iter().for_each(|labels| list.push(labels.as_ref()));
+    let series = silverpack::scan::SeriesBatch::from(list);
+    for rows in [&[usize::MAX, 100_001][..], &[i32::MAX as usize, 100_001], &[1]] {
+        assert!(series.columns(&[silverpack::scan::Column::Series], rows).is_err());
     }
 }

@@ -6,11 +6,10 @@
 use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use super::FileName;
-use super::folder::Part;
-use crate::series::{Source, SourceInfo};
+
+use crate::source::Source;
 use crate::storage::{MappedFiles, OutputFile, Storage};
 use crate::{Error, Result};
 
@@ -31,15 +30,14 @@ pub(crate) fn adopt(folder: &Path, fingerprints: impl Iterator<Item = u128>) -> 
 }
 
 /// Marks the sources that were adopted by one of `folders`, or by the folder of a writer's file among them.
-pub(crate) fn join_adopted(storage: &dyn Storage, folders: Vec<PathBuf>, sources: &mut [Arc<dyn Source>]) {
+pub(crate) fn join_adopted(storage: &dyn Storage, folders: Vec<PathBuf>, sources: &mut [Source]) {
     let numbered = sources.iter().map(|source| source.info()).filter(|info| FileName::of(&info.path).is_some());
     for folder in numbered.map(|info| info.origin.clone()).chain(folders).collect::<BTreeSet<_>>() {
         let mut adopted = None;
         for source in sources.iter_mut().filter(|source| source.info().origin != folder) {
             let adopted = adopted.get_or_insert_with(|| read(storage, &folder));
             if source.info().fingerprint.is_some_and(|fingerprint| adopted.contains(&fingerprint)) {
-                let info = SourceInfo { joined_to: Some(folder.clone()), ..source.info().clone() };
-                *source = Arc::new(Part { inner: source.clone(), info, log_bytes: None });
+                source.info.joined_to = Some(folder.clone());
             }
         }
     }

@@ -10,7 +10,8 @@ use bytes::Bytes;
 use super::frame::random;
 use super::{Head, Settings};
 use crate::file::{Archive, Caches, EXTENSION};
-use crate::series::{Kinds, MetricMetadata, Selection, SeriesCursor, Source, SourceInfo, Tally};
+use crate::series::Tally;
+use crate::source::Source;
 use crate::storage::{Blob, Entry, Resident, Storage};
 use crate::{Codec, Error, Result, WriteOptions};
 
@@ -70,7 +71,7 @@ pub(crate) fn open_folder(
     folder: &Path,
     caches: &Arc<Caches>,
     tally: &Tally,
-) -> Result<Vec<Arc<dyn Source>>> {
+) -> Result<Vec<Source>> {
     let mut opened = BTreeMap::new();
     for look in 0..MAX_LOOKS {
         let entries = storage.list(folder)?.unwrap_or_default();
@@ -102,16 +103,17 @@ pub(crate) fn open_folder(
 }
 
 /// Opens any archive. Those that one writer made share their folder as origin, so that they read as one.
-pub(crate) fn open_archive(blob: Arc<dyn Blob>, caches: &Arc<Caches>) -> Result<Arc<dyn Source>> {
-    let archive = Arc::new(Archive::open(blob, caches.clone())?);
-    Ok(if FileName::of(&archive.info().path).is_some() { Part::of_folder(archive, None) } else { archive })
+pub(crate) fn open_archive(blob: Arc<dyn Blob>, caches: &Arc<Caches>) -> Result<Source> {
+    let archive = Archive::open(blob, caches.clone())?;
+    Ok(if FileName::of(&archive.info().path).is_some() { in_folder(archive) } else { archive })
 }
 
-fn open_log(path: PathBuf, log: &[u8], caches: &Arc<Caches>, tally: &Tally) -> Result<Vec<Arc<dyn Source>>> {
+fn open_log(path: PathBuf, log: &[u8], caches: &Arc<Caches>, tally: &Tally) -> Result<Vec<Source>> {
     let (options, mut sources) = (WriteOptions { codec: Codec::Gorilla, ..WriteOptions::default() }, Vec::new());
     let open = |sealed: Vec<u8>| {
-        let archive = Archive::open(Arc::new(Resident::new(&path, sealed)), caches.clone())?;
-        sources.push(Part::of_folder(Arc::new(archive), Some(if sources.is_empty() { log.len() as u64 } else { 0 })));
+        let mut archive = Archive::open(Arc::new(Resident::new(&path, sealed)), caches.clone())?;
+        archive.info.log_bytes = Some(if sources.is_empty() { log.len() as u64 } else { 0 });
+        sources.push(in_folder(archive));
         Ok(())
     };
     let settings = Settings { options, temp_dir: &std::env::temp_dir(), tally };
@@ -119,51 +121,9 @@ fn open_log(path: PathBuf, log: &[u8], caches: &Arc<Caches>, tally: &Tally) -> R
     Ok(sources)
 }
 
-/// A source that belongs to an append folder: an archive, or a log that was made into one in memory.
-pub(super) struct Part {
-    pub(super) inner: Arc<dyn Source>,
-    pub(super) info: SourceInfo,
-    pub(super) log_bytes: Option<u64>,
-}
-
-impl Part {
-    fn of_folder(inner: Arc<Archive>, log_bytes: Option<u64>) -> Arc<dyn Source> {
-        let folder = inner.info().path.parent().filter(|folder| !folder.as_os_str().is_empty());
-        let info = SourceInfo { origin: folder.unwrap_or(Path::new(".")).to_owned(), ..inner.info().clone() };
-        Arc::new(Self { inner, info, log_bytes })
-    }
-}
-
-impl Source for Part {
-    fn info(&self) -> &SourceInfo {
-        &self.info
-    }
-
-    fn kinds(&self) -> Result<Kinds> {
-        self.inner.kinds()
-    }
-
-    fn label_names(&self) -> Result<Vec<Box<[u8]>>> {
-        self.inner.label_names()
-    }
-
-    fn metadata(&self) -> Result<BTreeMap<String, MetricMetadata>> {
-        self.inner.metadata()
-    }
-
-    fn stale_markers(&self) -> Option<u64> {
-        self.inner.stale_markers()
-    }
-
-    fn parts(&self) -> Result<Vec<(&'static str, u64)>> {
-        self.log_bytes.map_or_else(|| self.inner.parts(), |bytes| Ok(vec![("append log", bytes)]))
-    }
-
-    fn verify(self: Arc<Self>) -> Result<()> {
-        self.inner.clone().verify()
-    }
-
-    fn cursor(self: Arc<Self>, selection: &Selection) -> Result<Box<dyn SeriesCursor>> {
-        self.inner.clone().cursor(selection)
-    }
+/// Gives an archive, or a log that was made into one in memory, its folder as origin.
+fn in_folder(mut source: Source) -> Source {
+    let folder = source.info.path.parent().filter(|folder| !folder.as_os_str().is_empty());
+    source.info.origin = folder.unwrap_or(Path::new(".")).to_owned();
+    source
 }

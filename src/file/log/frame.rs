@@ -6,11 +6,13 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use crate::bits::{Cursor, check_crc, crc};
-use crate::file::layout::VERSION;
+
 use crate::storage::OutputFile;
 use crate::{Damage, Error, Fault, Result};
 
 const MAGIC: [u8; 4] = *b"SVPL";
+/// Logs count their versions apart from archives.
+const VERSION: u32 = 1;
 
 /// Random for each log, so that no sample's text can pass for one.
 type Mark = [u8; 8];

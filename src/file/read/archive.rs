@@ -1,33 +1,40 @@
-//! An open archive, as a [`Source`].
+//! An open archive, as the contents of a [`Source`].
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
+
+use foldhash::HashMap;
 
 use super::Caches;
-use super::cursor::ArchiveCursor;
-use crate::Result;
-use crate::file::directory::Entry;
-use crate::file::footer::{Footer, limited_records, parse_metadata};
-use crate::file::label_block::LabelBlock;
+use super::dictionary::LabelFields;
+use super::listing::ArchiveListing;
+
+use crate::file::footer::{Footer, Tables, limited_records, parse_metadata};
+use crate::file::labels::index;
 use crate::file::layout::{Extent, GroupRecord, PageRecord, Records, Signature, Trailer};
-use crate::file::{label_index, limits};
-use crate::series::{Kinds, MetricMetadata, Selection, SeriesCursor, Source, SourceInfo};
+use crate::file::limits;
+use crate::series::{Kinds, MetricMetadata};
+use crate::source::{CodeSpace, Contents, Listing, Selection, Source, SourceInfo};
 use crate::storage::Blob;
+use crate::{Error, Fault, Result};
 
 pub(crate) struct Archive {
     pub(super) blob: Arc<dyn Blob>,
     pub(super) footer: Footer,
+    pub(super) footer_extent: Extent,
     pub(super) caches: Arc<Caches>,
     /// Tells this file's entries in the caches from any other's.
     pub(super) serial: u64,
-    pub(super) footer_extent: Extent,
-    info: SourceInfo,
+    pub(super) code_space: CodeSpace,
+    /// Whether a file that is read by range has been told to fetch its sets and values.
+    pub(super) has_announced_labels: AtomicBool,
+    label_numbers: HashMap<Box<[u8]>, u32>,
+    label_fields: OnceLock<LabelFields>,
 }
 
 impl Archive {
-    pub(crate) fn open(blob: Arc<dyn Blob>, caches: Arc<Caches>) -> Result<Self> {
-        static SERIAL: AtomicU64 = AtomicU64::new(0);
+    pub(crate) fn open(blob: Arc<dyn Blob>, caches: Arc<Caches>) -> Result<Source> {
         let (footer, footer_extent) = Footer::read(&*blob)?;
         let info = SourceInfo {
             path: blob.path().to_owned(),
@@ -35,65 +42,97 @@ impl Archive {
             unit: footer.unit(),
             span: footer.summary.span.get(),
             samples: footer.summary.samples.get(),
+            stale_markers: footer.stale_markers.first().map(|count| count.get()),
             chunks_in_order: true,
             blocks: footer.blocks.iter().map(|id| id.get()).collect(),
             // The footer's checksum depends on every other byte.
             fingerprint: Some(u128::from_le_bytes(zerocopy::transmute!(footer_extent))),
             ..SourceInfo::default()
         };
-        Ok(Self { blob, footer, caches, serial: SERIAL.fetch_add(1, Ordering::Relaxed), footer_extent, info })
+        let archive = Self {
+            label_numbers: footer.label_names.iter().cloned().zip(0..).collect(),
+            blob,
+            footer,
+            footer_extent,
+            serial: caches.add_archive(),
+            caches,
+            code_space: CodeSpace::new(),
+            has_announced_labels: AtomicBool::new(false),
+            label_fields: OnceLock::new(),
+        };
+        Ok(Source::new(info, archive))
     }
 
-    /// Whether the footer announces such a chunk. Otherwise a scan would have no column for it.
-    pub(super) fn holds(&self, entry: &Entry) -> bool {
-        let kinds = Kinds(self.footer.summary.kinds);
-        kinds.has(entry.kind) && (kinds.has(Kinds::STARTS) || !entry.has_starts)
+    pub(super) fn tables(&self) -> Result<&Tables> {
+        self.footer.tables(&*self.blob)
     }
 
-    pub(super) fn labels(&self, group: &GroupRecord) -> Result<Arc<LabelBlock>> {
-        self.caches.label_blocks.get_or_load((self.serial, group.labels.offset.get()), || {
-            let block = LabelBlock::parse(group.labels.read(&*self.blob, "label block")?);
-            let block = block.map_err(|damage| group.labels.locate(&*self.blob, damage))?;
-            let size = block.size();
-            Ok((Arc::new(block), size))
-        })
+    /// The position of a label's name in the footer.
+    pub(super) fn label_number(&self, name: &[u8]) -> Option<u32> {
+        self.label_numbers.get(name).copied()
+    }
+
+    pub(super) fn label_fields(&self) -> &LabelFields {
+        self.label_fields.get_or_init(|| LabelFields::new(&self.footer.label_names))
+    }
+
+    /// The error for something wrong in the part at `extent`.
+    #[cold]
+    pub(super) fn invalid(&self, extent: Extent, what: &'static str) -> Error {
+        Fault::Invalid(what).in_file(self.blob.path(), extent.offset.get())
     }
 
     pub(super) fn page_table(&self, group: &GroupRecord) -> Result<Records<PageRecord>> {
         group.page_table.parse(&*self.blob, "page table", |bytes| limited_records(bytes, limits::GROUP_PAGES))
     }
 
-    /// Whether each group may hold series with this label, or `None` if the file is too small to have an index.
-    pub(super) fn groups_with(&self, name: &[u8], value: &[u8]) -> Result<Option<Vec<bool>>> {
-        let (buckets, hash) = (&self.footer.label_index, label_index::hash(name, value));
-        let look_up = |bucket| label_index::look_up(bucket, hash, self.footer.groups.len());
-        let bucket = buckets.get(label_index::bucket_of(hash, buckets.len()));
-        bucket.map(|extent| extent.parse(&*self.blob, "label index", look_up)).transpose()
+    /// How many places the label index leads to.
+    pub(super) fn indexed_places(&self) -> Result<usize> {
+        self.tables().map(|tables| if self.footer.version == 1 { tables.groups.len() } else { tables.set_blocks.len() })
+    }
+
+    /// Whether each place may hold one of a label's `values`, or `None` if the file is too small to have an index.
+    pub(super) fn places_with(&self, name: &[u8], values: &[Box<[u8]>]) -> Result<Option<Vec<bool>>> {
+        let (buckets, mut holds) = (&self.tables()?.label_index, vec![false; self.indexed_places()?]);
+        if buckets.is_empty() {
+            return Ok(None);
+        }
+        let mut hashes: Vec<_> = values.iter().map(|value| index::hash(name, value)).collect();
+        hashes.sort_unstable();
+        let bucket_of = |hash: &u32| buckets[index::bucket_of(*hash, buckets.len())];
+        self.blob.prefetch(&hashes.iter().map(|hash| bucket_of(hash).range()).collect::<Vec<_>>());
+        for hashes in hashes.chunk_by(|a, b| bucket_of(a) == bucket_of(b)) {
+            bucket_of(&hashes[0])
+                .parse(&*self.blob, "label index", |bucket| index::look_up(&bucket, hashes, &mut holds))?;
+        }
+        Ok(Some(holds))
     }
 
     /// Every checksummed part of the file.
     pub(super) fn extents(&self) -> Result<Vec<(&'static str, Extent)>> {
-        let mut extents = Vec::new();
-        for group in self.footer.groups.iter() {
+        let (tables, mut extents) = (self.tables()?, Vec::new());
+        for group in tables.groups.iter() {
             extents.extend([("labels", group.labels), ("page tables", group.page_table)]);
             for page in self.page_table(group)?.iter() {
                 extents.extend([("chunk directories", page.directory), ("values", page.payload())]);
             }
         }
-        extents.extend(self.footer.timeline_pages.iter().map(|page| ("timelines", page.extent)));
-        extents.extend(self.footer.label_index.iter().map(|&bucket| ("label index", bucket)));
+        extents.extend(tables.timeline_pages.iter().map(|page| ("timelines", page.extent)));
+        extents.extend(tables.set_blocks.iter().map(|block| ("labels", block.extent)));
+        extents.extend(tables.value_blocks.iter().map(|&block| ("labels", block)));
+        extents.extend(tables.label_index.iter().map(|&bucket| ("label index", bucket)));
         extents.extend(self.footer.metadata.iter().map(|&metadata| ("metadata", metadata)));
-        extents.push(("footer", self.footer_extent));
+        extents.extend(self.footer.tables_part.iter().chain([&self.footer_extent]).map(|&part| ("footer", part)));
         Ok(extents)
     }
 }
 
-impl Source for Archive {
-    fn info(&self) -> &SourceInfo {
-        &self.info
+impl Contents for Archive {
+    fn select(self: Arc<Self>, selection: &Selection) -> Result<Arc<dyn Listing>> {
+        Ok(Arc::new(ArchiveListing::new(self, selection)?))
     }
 
-    fn kinds(&self) -> Result<Kinds> {
+    fn kinds(self: Arc<Self>, _: &Selection) -> Result<Kinds> {
         Ok(Kinds(self.footer.summary.kinds))
     }
 
@@ -108,10 +147,6 @@ impl Source for Archive {
             .map_or(Ok(BTreeMap::new()), |extent| extent.parse(&*self.blob, "metadata", parse_metadata))
     }
 
-    fn stale_markers(&self) -> Option<u64> {
-        self.footer.stale_markers.first().map(|count| count.get())
-    }
-
     fn parts(&self) -> Result<Vec<(&'static str, u64)>> {
         let framing = ("footer", (size_of::<Signature>() + size_of::<Trailer>()) as u64);
         Ok(self.extents()?.iter().map(|(part, extent)| (*part, extent.size())).chain([framing]).collect())
@@ -119,9 +154,5 @@ impl Source for Archive {
 
     fn verify(self: Arc<Self>) -> Result<()> {
         super::verify::archive(&self)
-    }
-
-    fn cursor(self: Arc<Self>, selection: &Selection) -> Result<Box<dyn SeriesCursor>> {
-        Ok(Box::new(ArchiveCursor::new(self, selection)?))
     }
 }

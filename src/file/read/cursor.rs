@@ -1,157 +1,108 @@
-//! Walks an archive's selected series, opening only the groups and pages that can hold them.
+//! Finds a series' chunks among its group's pages.
 
-mod announce;
-mod pages;
-
-use std::collections::VecDeque;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
-use self::pages::GroupPages;
-use super::Archive;
+use super::announce;
+use super::group::Group;
+use super::listing::ArchiveListing;
+use super::page::Page;
 use crate::Result;
-use crate::file::label_block::LabelBlock;
-use crate::series::{Chunk, Found, Labels, Matcher, Provenance, Selection, Selector, SeriesCursor, SeriesList, Span};
+use crate::file::layout::PageRecord;
+use crate::file::limits::SERIES_CHUNKS;
+use crate::series::Span;
+use crate::source::{Chunk, ChunkCursor, ChunkList, Selection};
 
-const SERIES_AT_A_TIME: usize = 16;
-const MOST_BOOKMARKS: usize = 64;
-
-pub(super) struct ArchiveCursor {
-    archive: Arc<Archive>,
-    selection: Selection,
-    /// The groups still to list.
-    groups: std::vec::IntoIter<usize>,
-    listing: Option<Listing>,
-    /// The places where chunks were last asked for. A scan has one, or one for each replica that it joins.
-    bookmarks: Vec<GroupPages>,
-    /// The selected series of each listed group whose timelines are to be announced as its pages open.
-    unannounced: VecDeque<(usize, Vec<u32>)>,
+/// Whether a page may hold wanted times and values.
+pub(super) fn may_match(page: &PageRecord, selection: &Selection) -> bool {
+    page.span.get().overlaps(selection.span)
+        && selection.values.as_ref().is_none_or(|values| values.overlaps(page.values.get()))
 }
 
-/// The group whose series are being listed.
-struct Listing {
-    group: usize,
-    labels: Arc<LabelBlock>,
-    selected: Vec<u32>,
-    done: usize,
+pub(super) struct GroupCursor<'a> {
+    listing: &'a ArchiveListing,
+    group: Arc<Group>,
+    /// The pages around the latest series, and the series for which those are the right ones.
+    near: Range<usize>,
+    near_series: RangeInclusive<usize>,
+    latest_series: usize,
+    /// For each page of the group.
+    open: Vec<Option<OpenPage>>,
 }
 
-impl ArchiveCursor {
-    pub(super) fn new(archive: Arc<Archive>, selection: &Selection) -> Result<Self> {
-        let mut groups = Vec::new();
-        for selector in selection.selectors.iter() {
-            groups.extend(candidate_groups(&archive, selection, selector)?);
-        }
-        groups.sort_unstable();
-        groups.dedup();
-        if archive.blob.resident().is_none() {
-            announce::group_indexes(&archive, &groups);
-        }
-        Ok(Self {
-            archive,
-            selection: selection.clone(),
-            groups: groups.into_iter(),
-            listing: None,
-            bookmarks: Vec::new(),
-            unannounced: VecDeque::new(),
-        })
+#[derive(Clone)]
+struct OpenPage {
+    page: Arc<Page>,
+    /// What the list of chunks calls it.
+    store: u32,
+    /// Where the latest series' chunks ended.
+    next: usize,
+}
+
+impl<'a> GroupCursor<'a> {
+    pub(super) fn new(listing: &'a ArchiveListing, group: Arc<Group>) -> Self {
+        let (near, near_series) = group.pages_near(0);
+        Self { listing, near, near_series, latest_series: 0, open: vec![None; group.pages.len()], group }
     }
 
-    fn list(&mut self, group: usize) -> Result<Listing> {
-        let (archive, record) = (&self.archive, &self.archive.footer.groups[group]);
-        let labels = archive.labels(record)?;
-        let mut selected = labels.select(&self.selection.selectors);
-        let count_before = |bound: &Labels| {
-            selected.partition_point(|&series| {
-                let mut list = SeriesList::default();
-                labels.push_labels(&[series], &mut list).is_ok() && list.get(0) < bound.as_ref()
-            })
-        };
-        let done = self.selection.start.as_ref().map_or(0, count_before);
-        if let Some(end) = self.selection.end.as_ref().map(count_before) {
-            // One more, which ends the scan or reports the damage that stopped the search.
-            selected.truncate(end + 1);
-        }
-        if done < selected.len() && archive.blob.resident().is_none() {
-            let page_bytes = announce::pages(archive, record, &selected[done..], &self.selection)?;
-            if !announce::all_timelines(archive, page_bytes) {
-                self.unannounced.push_back((group, selected[done..].to_vec()));
+    /// Opens those of the pages near `series` that it may have wanted chunks in.
+    #[cold]
+    fn open_pages(&mut self, series: usize, list: &mut ChunkList) -> Result<()> {
+        let (archive, mut timelines, mut held) = (&self.listing.archive, Vec::new(), 0);
+        for (record, open) in self.group.pages[self.near.clone()].iter().zip(&mut self.open[self.near.clone()]) {
+            if !record.series().contains(&series) || !may_match(record, &self.listing.selection) {
+                continue;
             }
-        }
-        Ok(Listing { group, labels, selected, done })
-    }
-
-    /// The position of the nearest bookmark before a series, or of a new one, opened at the series' group.
-    fn bookmark(&mut self, group: usize, series: usize) -> Result<usize> {
-        let places = self.bookmarks.iter().map(GroupPages::place).zip(0..);
-        let nearest = places.filter(|&(place, _)| place <= (group, series)).max().map(|(_, position)| position);
-        let position = nearest.unwrap_or(self.bookmarks.len().min(MOST_BOOKMARKS - 1));
-        if self.bookmarks.get(position).is_none_or(|pages| pages.place().0 != group) {
-            let table = self.archive.page_table(&self.archive.footer.groups[group])?;
-            let listed = self.unannounced.iter().position(|(listed, _)| *listed == group);
-            let selected = listed.and_then(|position| self.unannounced.remove(position)).unwrap_or_default().1;
-            let least = self.bookmarks.iter().map(|pages| pages.place().0).min().unwrap_or(0);
-            self.unannounced.retain(|(listed, _)| *listed >= least);
-            let pages = GroupPages::new(group, table, selected);
-            self.bookmarks.splice(position..self.bookmarks.len().min(position + 1), [pages]);
-        }
-        Ok(position)
-    }
-}
-
-/// The groups that the footer and the label index cannot rule out for one selector.
-fn candidate_groups(archive: &Archive, selection: &Selection, selector: &Selector) -> Result<Vec<usize>> {
-    let footer = &archive.footer;
-    let metric = selector.matchers.iter().filter(|matcher| matcher.is_on_metric()).find_map(Matcher::required_value);
-    let start = selection.start.as_ref().map(|start| start.as_ref().metric());
-    let end = selection.end.as_ref().map(|end| end.as_ref().metric());
-    let is_possible = |&group: &usize| {
-        let (first, last) = (&*footer.group_metrics[2 * group], &*footer.group_metrics[2 * group + 1]);
-        footer.groups[group].span.get().overlaps(selection.span)
-            && start.as_deref().is_none_or(|start| start <= last)
-            && end.as_deref().is_none_or(|end| first <= end)
-            && metric.is_none_or(|metric| first <= metric && metric <= last)
-            && (first != last || selector.allows_metric(first))
-    };
-    let mut groups: Vec<_> = (0..footer.groups.len()).filter(is_possible).collect();
-    for matcher in selector.matchers.iter().filter(|matcher| !matcher.is_on_metric()) {
-        if groups.len() > 2
-            && let Some(value) = matcher.required_value()
-            && let Some(holds) = archive.groups_with(matcher.label(), value)?
-        {
-            groups.retain(|&group| holds[group]);
-        }
-    }
-    Ok(groups)
-}
-
-impl SeriesCursor for ArchiveCursor {
-    fn next_series(&mut self, found: &mut Found) -> Result<()> {
-        let Listing { group, labels, selected, done } = loop {
-            match &mut self.listing {
-                Some(listing) if listing.done < listing.selected.len() => break listing,
-                _ => match self.groups.next() {
-                    Some(group) => self.listing = Some(self.list(group)?),
-                    None => return Ok(()),
-                },
+            if open.is_none() {
+                let page =
+                    self.listing.pages.get_or_load(record.directory.offset.get(), || Page::open(archive, *record))?;
+                let unannounced = self.group.unannounced.get().map_or(&[][..], |ids| ids);
+                announce::push_timelines(archive, &page, unannounced, &mut timelines)?;
+                *open = Some(OpenPage { store: list.add_store(page.clone()), page, next: 0 });
             }
-        };
-        let batch = &selected[*done..selected.len().min(*done + SERIES_AT_A_TIME)];
-        *done += batch.len();
-        let extent = self.archive.footer.groups[*group].labels;
-        labels.push_labels(batch, &mut found.labels).map_err(|damage| extent.locate(&*self.archive.blob, damage))?;
-        let id = |&series: &u32| {
-            (*group as u64) << 32 | u64::from(labels.is_from_prometheus(series as usize)) << 16 | u64::from(series)
-        };
-        found.ids.extend(batch.iter().map(id));
+            held += open.as_ref().map_or(0, |open| open.page.directory.size());
+            SERIES_CHUNKS.check(held).map_err(|damage| record.directory.locate(&*archive.blob, damage))?;
+        }
+        if !timelines.is_empty() {
+            archive.blob.prefetch(&timelines);
+        }
         Ok(())
     }
+}
 
-    fn chunks(&mut self, id: u64, chunks: &mut Vec<Chunk>) -> Result<Provenance> {
-        let (group, from_prometheus, series) = ((id >> 32) as usize, id >> 16 & 1 == 1, usize::from(id as u16));
-        let (bookmark, first) = (self.bookmark(group, series)?, chunks.len());
-        self.bookmarks[bookmark].push_chunks(&self.archive, series, &self.selection, chunks)?;
-        tighten(&mut chunks[first..]);
-        Ok(Provenance { from_prometheus, replica: None })
+impl ChunkCursor for GroupCursor<'_> {
+    fn push_chunks(&mut self, id: u32, list: &mut ChunkList) -> Result<()> {
+        let (series, first, selection) = (id as usize, list.chunks.len(), &self.listing.selection);
+        self.latest_series = series;
+        if !self.near_series.contains(&series) {
+            (self.near, self.near_series) = self.group.pages_near(series);
+        }
+        for position in self.near.clone() {
+            if self.open[position].is_none() {
+                let record = &self.group.pages[position];
+                if !record.series().contains(&series) || !may_match(record, selection) {
+                    continue;
+                }
+                self.open_pages(series, list)?;
+            }
+            if let Some(OpenPage { page, store, next }) = &mut self.open[position] {
+                *next = page.push_chunks(id, *next, *store, selection, &mut list.chunks)?;
+            }
+        }
+        if list.chunks.len() > first + 1 {
+            tighten(&mut list.chunks[first..]);
+        }
+        Ok(())
+    }
+}
+
+/// The next range of the scan mostly starts in the pages that this one ended in. Only its chunks keep any other page,
+/// so that a long series frees each payload as it is read.
+impl Drop for GroupCursor<'_> {
+    fn drop(&mut self) {
+        let near = self.group.pages[self.near.clone()].iter().zip(self.open.drain(self.near.clone()));
+        let unfinished = near.filter(|(record, _)| *record.series().end() > self.latest_series);
+        self.listing.pages.keep(unfinished.filter_map(|(_, open)| Some(open?.page)).collect());
     }
 }
 

@@ -1,8 +1,15 @@
 //! Reading an archive: opening costs one footer, and every other part is fetched and checked when needed.
 
+mod announce;
 mod archive;
+mod bases;
 mod cache;
 mod cursor;
+mod dictionary;
+mod group;
+mod group_labels;
+mod listing;
+mod matching;
 mod page;
 mod timelines;
 mod verify;

@@ -1,99 +1,132 @@
 //! An open page, and the decoding of its chunks.
 
-use std::cell::RefCell;
+use std::hint::black_box;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
-use foldhash::HashMap;
 
-use super::Archive;
+use super::timelines::Timelines;
+use super::{Archive, bases};
 use crate::bits::Cursor;
 use crate::codec::{Scratch, histogram, text, words};
-use crate::file::directory::{Coding, Directory, Entry};
+use crate::file::directory::{Coding, Directory, Entry, Slice};
 use crate::file::layout::PageRecord;
 use crate::file::limits::expansion;
-use crate::series::{Chunk, Kind, RowsMut, Store, Stored, Wanted};
+use crate::gorilla::Dialect;
+use crate::series::{Kind, Kinds, Span};
+use crate::simd::vectorized;
+use crate::source::{Chunk, Decoding, Needs, Selection, Store};
 use crate::{Damage, Error, Fault, Result, SimdLevel, bulk};
 
 /// The decoded bytes of texts and histograms that weigh as much as a row: a task holds about 13 MB of them.
 const BYTES_A_ROW: u32 = 128;
 
-/// Its alignment keeps the count of references, which every chunk changes, off the lines that all threads read.
+/// Its alignment keeps the count of references off the lines that all threads read.
 #[repr(align(64))]
 pub(super) struct Page {
     archive: Arc<Archive>,
     record: PageRecord,
     pub(super) directory: Directory,
-    /// For each chunk, the last that refers to it, or 0.
-    last_users: Vec<u16>,
-    /// The parts are compressed whole, so a chunk is charged this for each byte of its payload, and this for its entry.
-    shares: (f32, f32),
     /// Read and checked by the first thread that decodes from it.
     payload: OnceLock<Bytes>,
 }
 
+/// The position of each chunk that later ones refer to, and the row at which its words have just been decoded.
+type Decoded = Vec<(u32, usize)>;
+
 impl Page {
-    pub(super) fn open(archive: &Arc<Archive>, record: PageRecord) -> Result<Arc<Self>> {
+    pub(super) fn open(archive: &Arc<Archive>, record: PageRecord) -> Result<Self> {
         let directory = record.directory.parse(&*archive.blob, "page directory", |bytes| Directory::parse(&bytes))?;
-        let mut last_users = vec![0; directory.entries.len()];
-        for (position, entry) in directory.entries.iter().enumerate() {
-            if !archive.holds(entry) {
-                return Err(record.directory.locate(&*archive.blob, Fault::Invalid("value type of a chunk").at(0)));
+        if !Kinds(archive.footer.summary.kinds).has(directory.kinds) {
+            return Err(archive.invalid(record.directory, "value type of a chunk"));
+        } else if directory.entries.is_empty() {
+            return Err(archive.invalid(record.directory, "page without chunks"));
+        }
+        Ok(Self { archive: archive.clone(), record, directory, payload: OnceLock::new() })
+    }
+
+    /// Adds a series' wanted chunks, which mostly start at position `guess`. Returns where they end.
+    #[inline(always)]
+    pub(super) fn push_chunks(
+        &self,
+        series: u32,
+        guess: usize,
+        store: u32,
+        selection: &Selection,
+        chunks: &mut Vec<Chunk>,
+    ) -> Result<usize> {
+        let (entries, is_earlier) = (&self.directory.entries, |entry: &Entry| entry.series < series);
+        let is_right = entries[..guess].last().is_none_or(is_earlier) && !entries.get(guess).is_some_and(is_earlier);
+        let mut position = if is_right { guess } else { entries.partition_point(is_earlier) };
+        while entries.get(position).is_some_and(|entry| entry.series == series) {
+            let mut chunk = self.chunk(position, store);
+            position += 1;
+            if chunk.is_constant && selection.values.as_ref().is_some_and(|values| !values.contains(chunk.value)) {
+                continue;
             }
-            if let Some(base) = entry.coding.base() {
-                last_users[base] = position as u16;
+            if chunk.span.intersect(selection.span) == chunk.span || self.trim(&mut chunk, selection.span)? {
+                chunks.push(chunk);
             }
         }
-        let Some(last) = directory.entries.last() else {
-            return Err(record.directory.locate(&*archive.blob, Fault::Invalid("page without chunks").at(0)));
-        };
-        let shares = (
-            record.payload_len.get() as f32 / last.payload.end.max(1) as f32,
-            record.directory.len.get() as f32 / directory.entries.len() as f32,
-        );
-        Ok(Arc::new(Self { archive: archive.clone(), record, directory, last_users, shares, payload: OnceLock::new() }))
+        Ok(position)
     }
 
-    /// The positions of the chunks of the group's series at `series`. They mostly start at `guess`.
-    #[inline]
-    pub(super) fn positions_of(&self, series: usize, guess: usize) -> Range<usize> {
-        let (entries, is_earlier) = (&self.directory.entries, |entry: &Entry| (entry.series as usize) < series);
-        let is_right = entries[..guess].last().is_none_or(is_earlier) && !entries.get(guess).is_some_and(is_earlier);
-        let first = if is_right { guess } else { entries.partition_point(is_earlier) };
-        first..first + entries[first..].iter().take_while(|entry| entry.series as usize == series).count()
-    }
-
-    #[inline]
-    pub(super) fn chunk(self: &Arc<Self>, position: usize) -> Chunk {
+    #[inline(always)]
+    pub(super) fn chunk(&self, position: usize, store: u32) -> Chunk {
         let entry = &self.directory.entries[position];
         let table_bytes = if entry.holds_numbers() { 0 } else { entry.expansion.max(entry.payload.len() as u32) };
+        let (word, is_constant) = if let Coding::Constant(word) = entry.coding { (word, true) } else { (0, false) };
         Chunk {
-            store: self.clone(),
-            address: position as u64,
             span: self.record.span.get(),
-            clipped: false,
-            samples: entry.samples,
-            load: entry.samples * (1 + u32::from(entry.kind == Kind::Histogram)) + table_bytes / BYTES_A_ROW,
-            may_be_stale: entry.has_stale,
-            constant: match entry.coding {
-                Coding::Constant(word) if !entry.has_stale => entry.kind.to_f64(word),
-                _ => None,
+            value: if entry.kind == Kind::Float {
+                f64::from_bits(word)
+            } else {
+                entry.kind.to_f64(word).unwrap_or(0.0)
             },
-            bytes: (entry.payload.len() as f32 * self.shares.0 + self.shares.1 + 0.5) as u32,
+            store,
+            address: position as u32,
+            samples: entry.samples,
+            weight: entry.samples * (1 + u32::from(entry.kind == Kind::Histogram)) + table_bytes / BYTES_A_ROW,
+            is_constant: is_constant && !entry.has_stale,
+            may_be_stale: entry.has_stale,
+            ..Chunk::default()
         }
+    }
+
+    /// Narrows a chunk of plain numbers to its samples in `span`, going by its timelines. Returns whether any are left.
+    fn trim(&self, chunk: &mut Chunk, span: Span) -> Result<bool> {
+        let entry = &self.directory.entries[chunk.address as usize];
+        if !entry.holds_numbers() || entry.has_starts || entry.coding == Coding::Gorilla {
+            return Ok(true);
+        }
+        let (mut before, mut inside) = (0, 0);
+        Timelines::with(&self.archive, self.record.directory, SimdLevel::default(), |timelines| {
+            self.directory.slices_of(entry).iter().try_for_each(|&slice| {
+                let positions = span.positions_in(timelines.get(slice)?);
+                (before, inside) = (before + positions.start, inside + positions.len());
+                Ok(())
+            })
+        })?;
+        (chunk.skipped, chunk.samples, chunk.weight) = (before as u16, inside as u32, inside as u32);
+        chunk.span = chunk.span.intersect(span);
+        Ok(inside > 0)
     }
 
     fn payload(&self) -> Result<&[u8]> {
         if let Some(payload) = self.payload.get() {
             return Ok(payload);
         }
-        let expected = self.directory.entries.last().map_or(0, |last| last.payload.end as usize);
         let whole = |bytes: Bytes| {
-            if bytes.len() == expected { Ok(bytes) } else { Err(Fault::Invalid("size of a page").at(0)) }
+            if bytes.len() == self.payload_len() { Ok(bytes) } else { Err(Fault::Invalid("size of a page").at(0)) }
         };
         let payload = self.record.payload().parse(&*self.archive.blob, "page", whole)?;
         Ok(self.payload.get_or_init(|| payload))
+    }
+
+    /// The size of its payload, unpacked.
+    fn payload_len(&self) -> usize {
+        self.directory.entries.last().map_or(0, |last| last.payload.end as usize)
     }
 
     /// A cursor at the chunk's bytes. It runs on to the end of the page, which lets vector loads overshoot.
@@ -105,88 +138,156 @@ impl Page {
         self.record.payload().locate(&*self.archive.blob, damage)
     }
 
-    /// Decodes the words of a chunk of numbers, and returns the cursor behind them.
-    fn decode_words(&self, level: SimdLevel, position: usize, out: &mut [u64]) -> Result<Cursor<'_>> {
-        let entry = &self.directory.entries[position];
+    fn base_key(&self, position: u32) -> bases::Key {
+        (self.archive.serial, self.record.directory.offset.get(), self.record.directory.len.get(), position)
+    }
+
+    /// Decodes all the words of a chunk of numbers, and returns the cursor behind them.
+    /// Its base may be among the `decoded` chunks, in `earlier_rows`.
+    fn decode_words(
+        &self,
+        level: SimdLevel,
+        position: u32,
+        (decoded, earlier_rows): (&Decoded, &[u64]),
+        out: &mut [u64],
+    ) -> Result<Cursor<'_>> {
+        let entry = &self.directory.entries[position as usize];
         let mut cursor = self.cursor(entry)?;
-        if let Coding::Constant(word) = entry.coding {
-            bulk::fill(level, out, word);
+        match entry.coding {
+            Coding::Constant(word) => bulk::fill(level, out, word),
+            Coding::Copy(_) => {}
+            _ => words::decode(level, &mut cursor, out).map_err(|damage| self.damaged(damage))?,
+        }
+        let Some(base) = entry.coding.base().map(|base| base as u32) else { return Ok(cursor) };
+        let apply = |base_words: &[u64], out: &mut [u64]| match entry.coding {
+            Coding::Copy(_) => bulk::copy(level, base_words, out),
+            _ => words::difference::add(level, base_words, out),
+        };
+        let latest = decoded.last().filter(|(latest, _)| *latest == base);
+        let search =
+            || decoded.binary_search_by_key(&base, |&(position, _)| position).ok().map(|found| &decoded[found]);
+        if let Some(&(_, row)) = latest.or_else(search) {
+            apply(&earlier_rows[row..row + out.len()], out);
             return Ok(cursor);
         }
-        let Some(base) = entry.coding.base() else {
-            words::decode(level, &mut cursor, out).map_err(|damage| self.damaged(damage))?;
-            return Ok(cursor);
-        };
-        let base_words = match BASES.with_borrow_mut(|bases| bases.take(self.key(base))) {
+        let base_words = match bases::take(self.base_key(base)) {
             Some(words) => words,
             None => {
                 let mut words = Scratch::new(out.len());
-                self.decode_words(level, base, &mut words)?;
+                self.decode_words(level, base, (decoded, earlier_rows), &mut words)?;
                 words
             }
         };
-        if matches!(entry.coding, Coding::Copy(_)) {
-            bulk::copy(level, &base_words, out);
-        } else {
-            words::decode(level, &mut cursor, out).map_err(|damage| self.damaged(damage))?;
-            words::difference::add(level, &base_words, out);
-        }
-        if usize::from(self.last_users[base]) != position {
-            BASES.with_borrow_mut(|bases| bases.insert(self.key(base), base_words));
+        apply(&base_words, out);
+        if u32::from(self.directory.entries[base as usize].last_user) != position {
+            bases::keep(self.base_key(base), base_words);
         }
         Ok(cursor)
     }
 
-    fn key(&self, position: usize) -> BaseKey {
-        (self.archive.serial, self.record.directory.offset.get(), self.record.directory.len.get(), position as u32)
+    /// Fills in all but the times of a chunk's `rows`.
+    fn read_values(
+        &self,
+        chunk: &Chunk,
+        rows: Range<usize>,
+        needs: Needs,
+        decoded: &mut Decoded,
+        decoding: &mut Decoding<'_, '_>,
+    ) -> Result<()> {
+        let (entry, level) = (&self.directory.entries[chunk.address as usize], decoding.level);
+        let (extras, (earlier_rows, out)) =
+            (&mut *decoding.rows.extras, decoding.rows.words[..rows.end].split_at_mut(rows.start));
+        extras.set_kind(rows.clone(), entry.kind);
+        let mut cursor = if entry.holds_numbers() && chunk.samples < entry.samples {
+            let mut whole = Scratch::new(entry.samples as usize);
+            self.decode_words(level, chunk.address, (decoded, earlier_rows), &mut whole)?;
+            bulk::copy(level, &whole[chunk.skipped.into()..], out);
+            if entry.last_user != 0 {
+                bases::keep(self.base_key(chunk.address), whole);
+            }
+            return Ok(());
+        } else if entry.holds_numbers() {
+            let cursor = self.decode_words(level, chunk.address, (decoded, earlier_rows), out)?;
+            decoded.extend((entry.last_user != 0).then_some((chunk.address, rows.start)));
+            cursor
+        } else if needs.tables || entry.has_stale || entry.has_starts {
+            let mut cursor = self.cursor(entry)?;
+            match entry.kind {
+                Kind::Text => text::decode(level, &mut cursor, &mut extras.texts, out),
+                _ => histogram::decode(level, &mut cursor, &mut extras.histograms, out),
+            }
+            .map_err(|damage| self.damaged(damage))?;
+            if out.iter().map(|&word| expansion(extras.value(entry.kind, word))).sum::<usize>()
+                != entry.expansion as usize
+            {
+                return Err(self.damaged(Fault::Invalid("decoded size of a chunk").at(0)));
+            }
+            cursor
+        } else {
+            bulk::fill(level, out, 0);
+            return Ok(());
+        };
+        if entry.has_starts {
+            let starts = bytemuck::cast_slice_mut(extras.starts_mut(rows));
+            words::decode(level, &mut cursor, starts).map_err(|damage| self.damaged(damage))?;
+        }
+        Ok(())
     }
 }
 
 impl Store for Page {
-    fn read(&self, chunk: &Chunk, rows: &mut RowsMut<'_>, at: usize, wanted: Wanted) -> Result<Stored<'_>> {
-        let position = chunk.address as usize;
-        let entry = &self.directory.entries[position];
-        let range = at..at + entry.samples as usize;
-        if entry.coding == Coding::Gorilla {
-            return Ok(Stored::Xor(&self.payload()?[entry.payload.start as usize..entry.payload.end as usize]));
-        }
-        if wanted.times {
-            let mut times = &mut rows.times[range.clone()];
-            for &slice in self.directory.slices_of(entry) {
-                let out = times.split_off_mut(..slice.len as usize).unwrap_or_default();
-                self.archive.read_times(wanted.level, slice, self.record.directory.offset.get(), out)?;
+    fn read<'a>(&'a self, chunks: &[Chunk], decoding: &mut Decoding<'a, '_>) -> Result<()> {
+        let (level, mut decoded) = (decoding.level, Decoded::new());
+        Timelines::with(&self.archive, self.record.directory, level, |timelines| {
+            vectorized!(level, simd => {
+                // A mask that the compiler cannot see keeps it from turning copies back into `memcpy`.
+                let mask = black_box(0);
+                for chunk in chunks {
+                    let entry = &self.directory.entries[chunk.address as usize];
+                    let (needs, rows) = (decoding.needs(chunk), decoding.take_rows(chunk));
+                    if entry.coding == Coding::Gorilla {
+                        let bytes = &self.payload()?[entry.payload.start as usize..entry.payload.end as usize];
+                        decoding.defer(Dialect::Prometheus, bytes, rows);
+                        continue;
+                    }
+                    if needs.times {
+                        let (mut times, mut skipped) = (&mut decoding.rows.times[rows.clone()], u32::from(chunk.skipped));
+                        for slice in self.directory.slices_of(entry) {
+                            let passed = skipped.min(slice.len);
+                            let len = times.len().min((slice.len - passed) as usize);
+                            let part = Slice { start: slice.start + passed, len: len as u32, ..*slice };
+                            let out = times.split_off_mut(..len).unwrap_or_default();
+                            match timelines.recent(part) {
+                                Some(found) => bulk::copy_xor(simd, bytemuck::cast_slice(found), mask, bytemuck::cast_slice_mut(out)),
+                                None => timelines.read(part, out)?,
+                            }
+                            skipped -= passed;
+                        }
+                    }
+                    if needs.values | entry.has_stale {
+                        match entry.coding {
+                            Coding::Constant(word) if !entry.has_starts => {
+                                bulk::fill_inline(&mut decoding.rows.words[rows.clone()], word);
+                                decoding.rows.extras.set_kind(rows, entry.kind);
+                            }
+                            _ => self.read_values(chunk, rows, needs, &mut decoded, decoding)?,
+                        }
+                    }
+                }
+                Ok(())
+            })
+        })?;
+        // The rows are about to change hands, so chunks that come after these need a copy.
+        let last = chunks.last().map_or(0, |last| last.address);
+        for (position, row) in decoded {
+            let entry = &self.directory.entries[position as usize];
+            if u32::from(entry.last_user) > last {
+                let mut words = Scratch::new(entry.samples as usize);
+                bulk::copy(level, &decoding.rows.words[row..], &mut words);
+                bases::keep(self.base_key(position), words);
             }
         }
-        if wanted.values && !(wanted.tables || entry.holds_numbers() || entry.has_stale || entry.has_starts) {
-            bulk::fill(wanted.level, &mut rows.words[range.clone()], 0);
-            rows.extras.set_kind(range, entry.kind);
-        } else if wanted.values || entry.has_stale {
-            let out = &mut rows.words[range.clone()];
-            let (mut cursor, extras) = (self.cursor(entry)?, &mut *rows.extras);
-            match entry.kind {
-                Kind::Text => text::decode(wanted.level, &mut cursor, &mut extras.texts, out),
-                Kind::Histogram => histogram::decode(wanted.level, &mut cursor, &mut extras.histograms, out),
-                _ => self.decode_words(wanted.level, position, out).map(|behind| cursor = behind).map(Ok)?,
-            }
-            .map_err(|damage| self.damaged(damage))?;
-            if !entry.holds_numbers()
-                && out.iter().map(|&word| expansion(extras.value(entry.kind, word))).sum::<usize>()
-                    != entry.expansion as usize
-            {
-                return Err(self.damaged(Fault::Invalid("decoded size of a chunk").at(0)));
-            }
-            if self.last_users[position] != 0 {
-                let mut words = Scratch::new(out.len());
-                bulk::copy(wanted.level, out, &mut words);
-                BASES.with_borrow_mut(|bases| bases.insert(self.key(position), words));
-            }
-            rows.extras.set_kind(range.clone(), entry.kind);
-            if entry.has_starts {
-                let starts = bytemuck::cast_slice_mut(rows.extras.starts_mut(range));
-                words::decode(wanted.level, &mut cursor, starts).map_err(|damage| self.damaged(damage))?;
-            }
-        }
-        Ok(Stored::Decoded)
+        Ok(())
     }
 
     fn locate(&self, _: &Chunk, damage: Damage) -> Error {
@@ -205,37 +306,12 @@ impl Store for Page {
             (Coding::Values, _) => self.cursor(entry).map_or("damaged", |cursor| words::form_name(cursor.rest())),
         }
     }
-}
 
-/// The file's serial number, the offset and length of the page's directory, and the chunk's position.
-type BaseKey = (u64, u64, u32, u32);
-
-/// The words of chunks that later ones still refer to, so that a scan decodes each once.
-#[derive(Default)]
-struct Bases {
-    words: HashMap<BaseKey, Scratch>,
-    capacity: usize,
-}
-
-thread_local! {
-    static BASES: RefCell<Bases> = RefCell::default();
-}
-
-impl Bases {
-    /// A scan that skips a chunk's last user leaves the chunk here, so there has to be a bound.
-    const MAX_CAPACITY: usize = 1 << 19;
-
-    fn take(&mut self, key: BaseKey) -> Option<Scratch> {
-        self.words.remove(&key).inspect(|words| self.capacity -= words.capacity())
-    }
-
-    fn insert(&mut self, key: BaseKey, words: Scratch) {
-        self.take(key);
-        if self.capacity > Self::MAX_CAPACITY {
-            self.words.clear();
-            self.capacity = 0;
-        }
-        self.capacity += words.capacity();
-        self.words.insert(key, words);
+    /// The parts are compressed whole, so a chunk is charged its share of each.
+    fn size(&self, chunk: &Chunk) -> u32 {
+        let entries = &self.directory.entries;
+        let of_payload = self.record.payload_len.get() as f32 / self.payload_len().max(1) as f32;
+        let of_directory = self.record.directory.len.get() as f32 / entries.len() as f32;
+        (entries[chunk.address as usize].payload.len() as f32 * of_payload + of_directory + 0.5) as u32
     }
 }

@@ -1,24 +1,24 @@
-//! Gathers series into groups, and writes each group's labels and page table and the label index.
+//! Gathers series into groups, and writes each group's series table and page table.
 
 use std::cmp::Ordering;
-use std::collections::BTreeSet;
+
 use std::io::Write;
 
 use zerocopy::IntoBytes;
 
+use super::dictionary::Dictionary;
 use super::sink::{Sink, Spool};
-use crate::file::footer::Footer;
-use crate::file::layout::{GroupRecord, PageRecord};
+use crate::file::footer::{Footer, Tables};
+use crate::file::labels::series_table::SeriesTable;
+use crate::file::layout::{GroupCounts, GroupRecord, PageRecord};
+use crate::file::limits;
 use crate::file::packed::{Effort, pack};
-use crate::file::{label_block, label_index, limits};
-use crate::series::{LabelsRef, METRIC_NAME, SeriesList, Span};
+use crate::series::{LabelsRef, SeriesList, Span};
 use crate::{Result, SimdLevel};
 
 /// A group ends once its series, its labels or its page table would take long to read for one series.
-const GROUP_LABEL_BYTES: usize = 8 << 20;
+const GROUP_LABEL_BYTES: usize = limits::USUAL_GROUP_LABEL_BYTES;
 const GROUP_PAGES: usize = 4096;
-/// With fewer groups, reading their dictionaries is as quick as reading an index of them.
-const LEAST_INDEXED_GROUPS: usize = 4;
 
 pub(super) struct Index {
     /// The open group.
@@ -29,19 +29,31 @@ pub(super) struct Index {
     /// For each series, the chunks and slices in its pages.
     held: Vec<usize>,
     pub(super) pages: Vec<PageRecord>,
+    pub(super) samples: u64,
     groups: Vec<GroupRecord>,
     group_metrics: Vec<Box<[u8]>>,
-    label_names: BTreeSet<Box<[u8]>>,
-    /// The hash of each label and value, with each group that has it.
-    postings: Vec<(u32, u32)>,
+    group_counts: Vec<GroupCounts>,
+    dictionary: Dictionary,
     spool: Spool,
 }
 
 impl Index {
-    pub(super) fn new(spool: Spool) -> Self {
-        let (series, latest, from_prometheus, held, pages) = Default::default();
-        let (groups, group_metrics, label_names, postings) = Default::default();
-        Self { series, latest, from_prometheus, held, pages, groups, group_metrics, label_names, postings, spool }
+    pub(super) fn new(dictionary: Dictionary, spool: Spool) -> Self {
+        let (series, latest, from_prometheus, held, pages, samples) = Default::default();
+        let (groups, group_metrics, group_counts) = Default::default();
+        Self {
+            series,
+            latest,
+            from_prometheus,
+            held,
+            pages,
+            samples,
+            groups,
+            group_metrics,
+            group_counts,
+            dictionary,
+            spool,
+        }
     }
 
     pub(super) fn group_is_full(&self) -> bool {
@@ -102,22 +114,24 @@ impl Index {
 
     pub(super) fn close_group(&mut self) -> Result<()> {
         let Some(last) = self.series.last() else { return Ok(()) };
-        let group = self.groups.len() as u32;
-        let labels = label_block::encode(&self.series, &self.from_prometheus, |name, value| {
-            if !self.label_names.contains(name) {
-                self.label_names.insert(name.into());
-            }
-            if name != METRIC_NAME.as_bytes() {
-                self.postings.push((label_index::hash(name, value), group));
-            }
-        })?;
+        let mut table = SeriesTable::default();
+        for (labels, &from_prometheus) in self.series.iter().zip(&self.from_prometheus) {
+            self.dictionary.add(labels, from_prometheus, &mut table)?;
+        }
         limits::GROUPS.check_archive(self.groups.len() + 1)?;
-        limits::LABEL_NAMES.check_archive(self.label_names.len())?;
+
         limits::GROUP_PAGES.check_series(last, self.pages.len())?;
         self.groups.push(GroupRecord {
-            labels: self.spool.put(&labels)?,
+            labels: self.spool.put(&pack(&table.to_bytes(), Effort::Thorough)?)?,
             page_table: self.spool.put(&pack(self.pages.as_bytes(), Effort::Quick)?)?,
             span: self.pages.iter().map(|page| page.span.get()).fold(Span::EMPTY, Span::union).into(),
+        });
+        self.group_counts.push(GroupCounts {
+            series: (table.len() as u32).into(),
+            label_bytes: (self.series.iter().map(limits::label_bytes).sum::<usize>() as u32).into(),
+            samples: std::mem::take(&mut self.samples).into(),
+            least_set: table.sets.iter().copied().min().unwrap_or(0).into(),
+            greatest_set: table.sets.iter().copied().max().unwrap_or(0).into(),
         });
         self.group_metrics.extend([self.series.get(0), last].map(|labels| labels.metric().into()));
         self.series.truncate(0);
@@ -129,18 +143,18 @@ impl Index {
     }
 
     /// Writes what it has gathered, and fills in the footer's references to it.
-    pub(super) fn finish(mut self, level: SimdLevel, sink: &mut Sink<impl Write>, footer: &mut Footer) -> Result<()> {
+    pub(super) fn finish(
+        mut self,
+        level: SimdLevel,
+        sink: &mut Sink<impl Write>,
+        footer: &mut Footer,
+        tables: &mut Tables,
+    ) -> Result<()> {
         self.close_group()?;
         sink.append(self.spool, self.groups.iter_mut().flat_map(|group| [&mut group.labels, &mut group.page_table]))?;
-        if self.groups.len() >= LEAST_INDEXED_GROUPS {
-            let buckets = label_index::encode(level, self.postings, self.groups.len());
-            footer.label_index =
-                buckets.map(|bucket| sink.put(&pack(&bucket, Effort::None)?)).collect::<Result<Vec<_>>>()?.into();
-        }
         footer.summary.span = self.groups.iter().map(|group| group.span.get()).fold(Span::EMPTY, Span::union).into();
-        footer.groups = self.groups.into();
-        footer.group_metrics = self.group_metrics;
-        footer.label_names = self.label_names.into_iter().collect();
-        Ok(())
+        (tables.groups, tables.group_counts) = (self.groups.into(), self.group_counts.into());
+        tables.group_metrics = self.group_metrics;
+        self.dictionary.finish(level, sink, footer, tables)
     }
 }

@@ -2,6 +2,7 @@
 //! into pages, which are encoded in parallel. Every cut depends on the data and the options alone, so the
 //! bytes are the same on any thread count and SIMD level.
 
+mod dictionary;
 mod encode;
 mod index;
 mod page;

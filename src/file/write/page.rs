@@ -119,6 +119,7 @@ impl<'a> PageBuilder<'a> {
             payload: directory.entries.last().map_or(0, |last| last.payload.end)..self.payload.len() as u32,
             expansion: with_tables.map(|index| expansion(run.value(index))).sum::<usize>() as u32,
             depth: coding.base().map_or(0, |base| directory.entries[base].depth + 1),
+            last_user: 0,
         });
         self.words.push(run.words);
         self.span = self.span.union(Span::of_sorted(run.times));

@@ -11,7 +11,7 @@ use super::sink::{Sink, Spool};
 use crate::bits::{put_str, put_varint};
 use crate::codec::ints;
 use crate::file::directory::Slice;
-use crate::file::layout::TimelinePageRecord;
+use crate::file::layout::NumberedPart;
 use crate::file::packed::{Effort, pack};
 use crate::{Result, SimdLevel};
 
@@ -25,9 +25,9 @@ pub(super) struct Timelines {
     /// Runs by hash. The seed is secret, so no input can be built to collide.
     known: HashMap<u128, Box<[Slice]>>,
     seed: u64,
-    /// The first timelines in full, as many as fit the budget. A timeline's id is its position.
-    stored: Vec<Box<[i64]>>,
-    /// A stored timeline that has each of a sample of timestamps.
+    /// The first timelines in full, each with its id, as many as fit the budget.
+    stored: Vec<(u64, Box<[i64]>)>,
+    /// The position of a stored timeline that has each of a sample of timestamps.
     anchors: HashMap<i64, u32>,
     stored_bytes: usize,
     budget: usize,
@@ -35,7 +35,7 @@ pub(super) struct Timelines {
     page: Vec<u8>,
     page_first: u64,
     spool: Spool,
-    records: Vec<TimelinePageRecord>,
+    records: Vec<NumberedPart>,
 }
 
 impl Timelines {
@@ -66,20 +66,33 @@ impl Timelines {
         // Longest first, so that a series that started late finds its target's timeline.
         let mut order: Vec<_> = (0..runs.len()).filter(|&run| !self.known.contains_key(&hashes[run])).collect();
         order.sort_by_key(|&run| std::cmp::Reverse(runs[run].len()));
-        let mut fresh = Vec::new();
+        let (mut fresh, mut described, first_stored) = (Vec::new(), Vec::new(), self.stored.len());
         for run in order {
             if !self.known.contains_key(&hashes[run]) {
                 let slices = self.find_slices(runs[run]).unwrap_or_else(|| {
                     let timeline = self.count + fresh.len() as u64;
-                    fresh.push(runs[run]);
+                    fresh.push(run);
                     self.remember(timeline, runs[run]);
                     vec![Slice { timeline, start: 0, len: runs[run].len() as u32 }]
                 });
                 self.known.insert(hashes[run], slices.into());
+                described.push(hashes[run]);
             }
         }
-        let encode = |times: &&[i64]| {
-            let mut encoded = Vec::new();
+        // Ids then go by the order of series, so that they cost the directories little and are read in turn.
+        let found = fresh.clone();
+        fresh.sort_unstable();
+        let renumber = |id: &mut u64| {
+            if let Some(position) = id.checked_sub(self.count) {
+                *id = self.count + fresh.partition_point(|&run| run < found[position as usize]) as u64;
+            }
+        };
+        self.stored[first_stored..].iter_mut().for_each(|(id, _)| renumber(id));
+        for hash in &described {
+            self.known.get_mut(hash).into_iter().flatten().for_each(|slice| renumber(&mut slice.timeline));
+        }
+        let encode = |&run: &usize| {
+            let (times, mut encoded) = (runs[run], Vec::new());
             ints::encode(self.level, bytemuck::cast_slice(times), &mut encoded);
             (times.len(), encoded)
         };
@@ -97,27 +110,27 @@ impl Timelines {
     fn remember(&mut self, timeline: u64, times: &[i64]) {
         self.stored_bytes += RUN_BYTES + times.len() * TIMESTAMP_BYTES;
         if self.stored_bytes <= self.budget {
-            self.stored.push(times.into());
             for time in anchors(times) {
-                self.anchors.entry(time).or_insert(timeline as u32);
+                self.anchors.entry(time).or_insert(self.stored.len() as u32);
             }
+            self.stored.push((timeline, times.into()));
         }
     }
 
     fn find_slices(&self, times: &[i64]) -> Option<Vec<Slice>> {
-        let mut candidates = anchors(times).take(4).filter_map(|time| self.anchors.get(&time));
-        candidates.find_map(|&timeline| cover(times, timeline, &self.stored[timeline as usize]))
+        let candidates = anchors(times).take(4).filter_map(|time| self.anchors.get(&time));
+        candidates.map(|&position| &self.stored[position as usize]).find_map(|(id, stored)| cover(times, *id, stored))
     }
 
     fn close_page(&mut self) -> Result<()> {
         let extent = self.spool.put(&pack(&self.page, Effort::Quick)?)?;
-        self.records.push(TimelinePageRecord { extent, first_timeline: self.page_first.into() });
+        self.records.push(NumberedPart { extent, first: self.page_first.into() });
         self.page.clear();
         self.page_first = self.count;
         Ok(())
     }
 
-    pub(super) fn finish(mut self, sink: &mut Sink<impl Write>) -> Result<Vec<TimelinePageRecord>> {
+    pub(super) fn finish(mut self, sink: &mut Sink<impl Write>) -> Result<Vec<NumberedPart>> {
         if !self.page.is_empty() {
             self.close_page()?;
         }
@@ -133,7 +146,7 @@ fn anchors(times: &[i64]) -> impl Iterator<Item = i64> {
 }
 
 /// `times` as a few slices of `stored`: more than one if the series missed some scrapes.
-fn cover(mut times: &[i64], timeline: u32, stored: &[i64]) -> Option<Vec<Slice>> {
+fn cover(mut times: &[i64], timeline: u64, stored: &[i64]) -> Option<Vec<Slice>> {
     let (mut slices, most) = (Vec::new(), 1 + times.len() / 16);
     while let Some(&first) = times.first() {
         let start = stored.partition_point(|&time| time < first);
@@ -141,7 +154,7 @@ fn cover(mut times: &[i64], timeline: u32, stored: &[i64]) -> Option<Vec<Slice>>
         if len == 0 || slices.len() == most {
             return None;
         }
-        slices.push(Slice { timeline: timeline.into(), start: start as u32, len: len as u32 });
+        slices.push(Slice { timeline, start: start as u32, len: len as u32 });
         times = &times[len..];
     }
     Some(slices)

@@ -6,13 +6,14 @@ use std::path::Path;
 
 use zerocopy::IntoBytes;
 
+use super::dictionary::Dictionary;
 use super::encode::encode_stripe;
 use super::index::Index;
 use super::page::has_starts;
 use super::sink::Sink;
 use super::stripe::Stripe;
 use super::timelines::Timelines;
-use crate::file::footer::{Footer, encode_metadata};
+use crate::file::footer::{Footer, Sections, Tables, encode_metadata, encode_sections};
 use crate::file::layout::{PageRecord, SIGNATURE, Trailer};
 use crate::file::limits::{FAMILIES, check_limits, table_bytes};
 use crate::file::packed::{Effort, pack};
@@ -24,6 +25,8 @@ const MAX_STRIPE_BYTES: usize = 64 << 20;
 const MIN_STRIPE_BYTES: usize = 1 << 20;
 /// A stripe grows by about this much between looks at its size.
 const STEP_BYTES: usize = MIN_STRIPE_BYTES / 4;
+/// Larger tables lie outside the footer, so that opening a file costs the same whatever its size.
+const FOOTER_TABLE_BYTES: usize = 8 << 10;
 
 /// How an archive stores floats.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -95,7 +98,7 @@ impl<W: Write> Writer<W> {
             options,
             stripe: Stripe::default(),
             timelines: Timelines::new(options.level, options.memory / 4, Sink::spool(temp_dir)),
-            index: Index::new(Sink::spool(temp_dir)),
+            index: Index::new(Dictionary::new(options.memory / 4, Sink::spool(temp_dir)), Sink::spool(temp_dir)),
             footer: Footer::default(),
             metadata: BTreeMap::new(),
             origin: None,
@@ -193,6 +196,7 @@ impl<W: Write> Writer<W> {
         let kinds = Kinds::from(run.kind) | if has_starts(&run) { Kinds::STARTS } else { Kinds::default() };
         self.footer.summary.kinds |= kinds.0;
         self.footer.summary.samples += run.len() as u64;
+        self.index.samples += run.len() as u64;
         Ok(())
     }
 
@@ -217,13 +221,18 @@ impl<W: Write> Writer<W> {
         let Self { mut sink, mut footer, options, .. } = self;
         footer.stale_markers = vec![self.stale_markers.into()].into();
         footer.summary.unit = options.unit as u8;
-        footer.timeline_pages = self.timelines.finish(&mut sink)?.into();
-        self.index.finish(options.level, &mut sink, &mut footer)?;
+        let mut tables = Tables { timeline_pages: self.timelines.finish(&mut sink)?.into(), ..Tables::default() };
+        self.index.finish(options.level, &mut sink, &mut footer, &mut tables)?;
         FAMILIES.check_archive(self.metadata.len())?;
         if !self.metadata.is_empty() {
             footer.metadata = vec![sink.put(&pack(&encode_metadata(&self.metadata), Effort::Thorough)?)?].into();
         }
-        let extent = sink.put(&pack(&footer.to_bytes(), Effort::Thorough)?)?;
+        let mut sections = tables.to_sections();
+        if sections.values().map(|section| section.len()).sum::<usize>() > FOOTER_TABLE_BYTES {
+            footer.tables_part = vec![sink.put(&pack(&encode_sections(&sections), Effort::Thorough)?)?].into();
+            sections = Sections::new();
+        }
+        let extent = sink.put(&pack(&footer.to_bytes(sections), Effort::Thorough)?)?;
         sink.put(Trailer { footer_len: extent.len, footer_crc: extent.crc, signature: SIGNATURE }.as_bytes())?;
         sink.finish()
     }

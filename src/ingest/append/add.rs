@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use super::ledger::{self, Ledger};
 use super::{Appender, Error, difference};
 use crate::ingest::pack_in;
-use crate::series::{Source, SourceInfo, Span, covering};
+use crate::series::{Span, covering};
+use crate::source::{Source, SourceInfo};
 use crate::storage::{OutputFile, is_within};
 use crate::{Dataset, OpenOptions, Plan, Result, Time, WriteOptions, Writer};
 
@@ -52,10 +52,10 @@ impl Appender {
         if fresh.is_empty() {
             return Ok(added);
         }
-        let wanted = |source: &Arc<dyn Source>| within(&plan.time_range, &source.info().time_range());
+        let wanted = |source: &Source| within(&plan.time_range, &source.info().time_range());
         let ranges: Vec<_> = fresh.iter().map(wanted).collect();
         let covered = covering(ranges.iter().cloned()).unwrap_or(Time::MIN..Time::MIN);
-        let meets_fresh = |source: &Arc<dyn Source>| ranges.iter().any(|range| meets(source.info(), range));
+        let meets_fresh = |source: &Source| ranges.iter().any(|range| meets(source.info(), range));
         // What the folder has chosen among replicas stands, and that bears on the choice in the time next to it.
         let context = plan.dataset.with_context(&covered);
         let mut held = self.folder.sources()?;

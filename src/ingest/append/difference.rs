@@ -10,8 +10,9 @@ use std::sync::Arc;
 use foldhash::HashSet;
 use twox_hash::XxHash3_128;
 
-use crate::scan::{Needs, Task};
-use crate::series::{Samples, SeriesList, Source, Value};
+use crate::scan::{Needs, SeriesBatch, Task};
+use crate::series::{Samples, Value};
+use crate::source::Source;
 use crate::{Dataset, Labels, OpenOptions, Plan, Result, TimeUnit, Writer};
 
 /// Consecutive samples of one series.
@@ -33,7 +34,7 @@ pub(super) struct Difference<W> {
 /// Writes an archive that makes `held` read as it would beside `incoming`. `start` makes the writer for a unit.
 pub(super) fn write<W: Write>(
     incoming: &Plan,
-    held: Vec<Arc<dyn Source>>,
+    held: Vec<Source>,
     options: &OpenOptions,
     start: impl FnOnce(TimeUnit) -> Result<Writer<W>>,
     mut progress: impl FnMut(u64),
@@ -66,12 +67,13 @@ fn narrowed(plan: &Plan) -> Result<Plan> {
     let hash = |labels: Labels<&[u8]>| XxHash3_128::oneshot(labels.key());
     let mut found = HashSet::default();
     for task in plan.tasks()? {
-        found.extend(task?.series().iter().map(hash));
+        found.extend(task?.series().labels()?.iter().map(hash));
     }
     let mut plan = plan.clone();
     plan.keeps_stale = true;
-    plan.filter =
-        Some(Arc::new(move |list: &SeriesList| Ok(list.iter().map(|it| found.contains(&hash(it))).collect())));
+    plan.filter = Some(Arc::new(move |series: &SeriesBatch| {
+        Ok(series.labels()?.iter().map(|it| found.contains(&hash(it))).collect())
+    }));
     Ok(plan)
 }
 

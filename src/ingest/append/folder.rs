@@ -2,7 +2,6 @@
 
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use same_file::Handle;
 
@@ -10,7 +9,8 @@ use super::{Error, Options};
 use crate::file::log::{self, FileName, Head, LOCK_NAME, Settings};
 use crate::prometheus::{is_block, is_block_name};
 use crate::scan::Needs;
-use crate::series::{Source, SourceInfo, covering};
+use crate::series::covering;
+use crate::source::{Source, SourceInfo};
 use crate::storage::{Entry, MappedFiles, OutputFile, Storage};
 use crate::{Dataset, OpenOptions, Plan, Result};
 
@@ -58,7 +58,7 @@ impl Folder {
     }
 
     /// Makes those of its `sources` that no writer made count as its own, if a reader would find no conflict.
-    pub(super) fn adopt(&self, sources: &[Arc<dyn Source>], options: &Options) -> Result<()> {
+    pub(super) fn adopt(&self, sources: &[Source], options: &Options) -> Result<()> {
         let infos = || sources.iter().map(|source| source.info());
         let is_new = |info: &&SourceInfo| info.origin != self.path && info.joined_to.is_none();
         let Some(time_range) = covering(infos().filter(is_new).map(SourceInfo::time_range)) else { return Ok(()) };
@@ -87,7 +87,7 @@ impl Folder {
     }
 
     /// All that a reader would find, including archives that were put here by other means.
-    pub(super) fn sources(&self) -> Result<Vec<Arc<dyn Source>>> {
+    pub(super) fn sources(&self) -> Result<Vec<Source>> {
         Ok(Dataset::open([&self.path])?.sources().cloned().collect())
     }
 

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_128;
 
-use crate::series::SourceInfo;
+use crate::source::SourceInfo;
 use crate::storage::OutputFile;
 use crate::{Dataset, Error, Result};
 

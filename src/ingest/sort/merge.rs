@@ -2,12 +2,12 @@
 
 use std::collections::VecDeque;
 use std::io::Write;
-use std::sync::Arc;
 
 use super::batch::rescale;
 use super::buffer::sort_by_time;
 use crate::scan::{Needs, Tasks};
-use crate::series::{Samples, Source};
+use crate::series::Samples;
+use crate::source::Source;
 use crate::{Dataset, Labels, LabelsRef, OpenOptions, Plan, Result, TimeUnit, Writer};
 
 /// The most samples that a stream gives at once, which bounds the copy that is sorted.
@@ -27,7 +27,7 @@ impl Stream {
         Self { pieces: series.into(), taken: 0, undecoded: None }
     }
 
-    pub(super) fn spilled(run: Arc<dyn Source>, unit: TimeUnit) -> Result<Self> {
+    pub(super) fn spilled(run: Source, unit: TimeUnit) -> Result<Self> {
         let mut plan = Plan::new(Dataset::from_sources(vec![run], &OpenOptions::default())?);
         plan.keeps_stale = true;
         let undecoded = Some((plan.tasks()?, plan.dataset.unit(), unit));

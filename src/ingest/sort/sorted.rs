@@ -4,21 +4,21 @@ use std::io::Write;
 use std::sync::Arc;
 
 use super::spool::Region;
-use crate::series::Source;
+use crate::source::Source;
 use crate::storage::Blob;
 use crate::{Error, Result};
 
 /// One input, as a finished archive in temporary storage.
 #[derive(Clone)]
 pub struct Sorted {
-    pub(super) source: Arc<dyn Source>,
+    pub(super) source: Source,
     pub(super) bytes: Arc<Region>,
     pub(super) repeats: u64,
 }
 
 impl Sorted {
     /// It as a source, to filter or to combine with others in a [`Dataset`](crate::Dataset).
-    pub fn source(&self) -> Arc<dyn Source> {
+    pub fn source(&self) -> Source {
         self.source.clone()
     }
 

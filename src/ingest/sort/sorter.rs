@@ -12,7 +12,8 @@ use super::merge::{Stream, merge};
 use super::spool::{Region, Spool};
 use super::{Batch, SeriesId, Sorted};
 use crate::file::{Archive, Caches};
-use crate::series::{MetricMetadata, Run, Samples, Source, Value};
+use crate::series::{MetricMetadata, Run, Samples, Value};
+use crate::source::Source;
 use crate::{Codec, Labels, LabelsRef, Result, Time, TimeUnit, WriteOptions, Writer, bulk};
 
 /// Input in order is encoded in steps of this size, while it is still in the CPU's cache.
@@ -69,7 +70,7 @@ pub struct Sorter {
     buffer: Buffer,
     /// The latest run, while later samples may still continue it.
     open: Option<OpenRun>,
-    runs: Vec<Arc<dyn Source>>,
+    runs: Vec<Source>,
     order: Order,
     metadata: BTreeMap<String, MetricMetadata>,
 }
@@ -210,7 +211,7 @@ impl Sorter {
         region.name = origin.into();
         (self.buffer, self.order) = (Buffer::new(self.options.unit), Order::BySeries);
         let bytes = Arc::new(region);
-        Ok(Sorted { source: Arc::new(Archive::open(bytes.clone(), self.caches.clone())?), bytes, repeats })
+        Ok(Sorted { source: Archive::open(bytes.clone(), self.caches.clone())?, bytes, repeats })
     }
 
     fn series(&mut self, labels: LabelsRef<'_>) -> Result<SeriesId> {
@@ -271,7 +272,7 @@ impl Sorter {
     }
 
     fn push_run(&mut self, writer: Writer<Region>) -> Result<()> {
-        self.runs.push(Arc::new(Archive::open(Arc::new(writer.finish()?), self.caches.clone())?));
+        self.runs.push(Archive::open(Arc::new(writer.finish()?), self.caches.clone())?);
         Ok(())
     }
 

@@ -11,7 +11,6 @@ mod saved;
 mod shard;
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use rayon::prelude::*;
 
@@ -21,7 +20,8 @@ use self::records::Record;
 use self::replay::Replay;
 use self::saved::Saved;
 use super::{Context, Error};
-use crate::series::{Omission, Source};
+use crate::series::Omission;
+use crate::source::Source;
 use crate::storage::Entry;
 use crate::{Damage, Result};
 
@@ -53,7 +53,7 @@ pub(super) fn open(
     late_log: Option<&Path>,
     saved_chunks: Option<&Path>,
     floor: i64,
-) -> Result<Arc<dyn Source>> {
+) -> Result<Source> {
     let list = |folder: &Path| Ok::<_, crate::Error>(context.storage.list(folder)?.unwrap_or_default());
     // These come first, so that on a running server the logs are the newer of the two.
     let (saved, chunks) = Saved::list(context, saved_chunks)?;
@@ -73,7 +73,7 @@ pub(super) fn open(
         reader.replay.is_late = true;
         reader.read(folder, &list(folder)?, None, true)?;
     }
-    Ok(Arc::new(Head::new(reader.replay, saved, &log, directory, reader.bytes, context.tally)?))
+    Head::open(reader.replay, saved, &log, directory, reader.bytes, context.tally)
 }
 
 struct Reader<'a> {

@@ -10,7 +10,8 @@ use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder, NullBuffer, ScalarBuffer
 use arrow_schema::{Schema, SchemaRef};
 
 use super::{Column, dictionaries, histogram, text};
-use crate::scan::{Dataset, Decoded, Needs, Task, buffers};
+use crate::scan::task::DecodedRows;
+use crate::scan::{Dataset, Needs, Task, buffers};
 use crate::series::{Extras, Kind, Kinds};
 use crate::{Error, Result, TimeUnit};
 
@@ -60,21 +61,23 @@ impl BatchLayout {
 
     /// Decodes a task. The batch may have no rows.
     pub fn batch(&self, task: Task) -> Result<RecordBatch> {
-        let level = task.plan.level;
+        let level = task.pass.plan.level;
         let has = |column| self.columns.contains(&column);
         let is_of_values = |column: &Column| !matches!(column, Column::Series | Column::Timestamp | Column::Label(_));
-        let decoded = task.decode(Needs {
+        let DecodedRows { segments, mut buffer, extras } = task.decode_rows(Needs {
             times: has(Column::Timestamp),
             values: self.columns.iter().any(is_of_values),
             tables: has(Column::Exact(Kind::Text)) || has(Column::Exact(Kind::Histogram)),
         })?;
-        let len = decoded.len();
-        let Decoded { series, segments, mut buffer, extras, .. } = decoded;
-        let series: Vec<_> = segments.iter().map(|segment| (series.get(segment.series), segment.rows.len())).collect();
+        let len = segments.last().map_or(0, |last| last.rows.end);
+        let shows_labels = self.columns.iter().any(|column| matches!(column, Column::Series | Column::Label(_)));
+        let shown = || segments.iter().filter(|_| shows_labels);
+        let series = task.series.pick(&shown().map(|segment| segment.series as u32).collect::<Vec<_>>());
+        let rows: Vec<_> = shown().map(|segment| segment.rows.len()).collect();
         buffer.fit(len)?;
         let words = &mut buffer.columns_mut().1[..len];
 
-        let mut arrays = dictionaries::labels(level, &self.columns, &series)?;
+        let mut arrays = dictionaries::labels(level, &self.columns, &series, &rows)?;
         for (array, column) in arrays.iter_mut().zip(&*self.columns) {
             match column {
                 Column::Exact(kind) => *array = Some(exact_column(*kind, words, &extras)?),
@@ -84,7 +87,7 @@ impl BatchLayout {
         }
         let value_nulls = if has(Column::Value) { convert_to_floats(words, &extras) } else { None };
         let (times, values, names) = if has(Column::Series) {
-            let (times, values, names) = dictionaries::freeze_with_series(level, &series, buffer)?;
+            let (times, values, names) = dictionaries::freeze_with_series(level, &series, &rows, buffer)?;
             (times, values, Some(names))
         } else {
             let (times, values, _) = buffer.freeze(len);

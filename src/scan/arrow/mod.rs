@@ -9,6 +9,6 @@ mod text;
 
 pub use batch::BatchLayout;
 pub use columns::Column;
-pub use dictionaries::label_columns;
+
 pub use histogram::{array as histogram_array, data_type as histogram_type};
 pub use histogram_rows::rows as histogram_rows;

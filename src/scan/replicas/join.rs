@@ -33,7 +33,7 @@ pub(in crate::scan) fn join(
         replicas.push((place, end..end + len));
         end += len;
     }
-    let (windows, metric) = (Windows::new(task.plan.dataset.unit()), task.series.get(series).metric());
+    let (windows, metric) = (Windows::new(task.pass.plan.dataset.unit()), task.series.labels()?.get(series).metric());
     let is_named_counter = COUNTER_SUFFIXES.iter().any(|suffix| metric.ends_with(suffix.as_bytes()));
     let (mut chosen, mut rest) = (Vec::new(), span);
     while let Some(first) = within(&replicas, rest, rows).map(|(_, range)| rows.times[range.start]).min() {
@@ -47,7 +47,7 @@ pub(in crate::scan) fn join(
     }
     let is_news = |&row: &usize| task.counted.lacks(REDUNDANT, series, rows.times[row]);
     let all = within(&replicas, span, rows).flat_map(|(_, range)| range).filter(is_news).count();
-    task.plan.dataset.tally().add(REDUNDANT, (all - chosen.iter().copied().filter(is_news).count()) as u64);
+    task.pass.plan.dataset.tally().add(REDUNDANT, (all - chosen.iter().copied().filter(is_news).count()) as u64);
     keep_only(&chosen, rows, to);
     Ok(chosen.len())
 }
@@ -63,7 +63,7 @@ fn within<'a>(replicas: &'a [Replica], span: Span, rows: &'a RowsMut<'_>) -> imp
 /// Fails where series meet that are not known to be replicas of each other, and disagree: those of two tenants, or
 /// one without a replica label beside the replicas of another origin. An earlier choice among them agrees.
 fn check_relatedness(task: &Task, series: usize, replicas: &[Replica], rows: &RowsMut<'_>) -> Result<()> {
-    let member = |place: &Placed| &task.plan.dataset.members()[place.member as usize];
+    let member = |place: &Placed| &task.pass.plan.dataset.members()[place.member as usize];
     let labelled = || replicas.iter().map(|(place, _)| place).filter(|place| place.replica > 0);
     let family_of = |place: &Placed| {
         let own = labelled()

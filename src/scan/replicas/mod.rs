@@ -1,23 +1,20 @@
 //! Joins series that differ only in their replica labels into one.
 //!
 //! ```text
-//! sources list each replica under the shared labels -> the planner ranks them -> a task chooses among their rows
+//! sources list each replica under the shared labels -> a lineup ranks them -> a task chooses among their rows
 //! ```
 //! The choice is made for fixed windows of time, each from the samples in and near it. So it is the same whatever
 //! range is asked for, and however the scan is cut into tasks.
 
 mod choice;
 mod join;
-mod source;
 
 use std::ops::Range;
-use std::sync::Arc;
 
 pub(super) use self::join::join;
-pub(super) use self::source::without_labels;
-use super::task::Placed;
+
 use crate::series::Span;
-use crate::{Labels, Time, TimeUnit};
+use crate::{Time, TimeUnit};
 
 const SECOND: i64 = 1_000_000_000;
 /// Windows start at multiples of this, as Prometheus's blocks do.
@@ -62,43 +59,5 @@ impl Windows {
     /// The end of the last window whose context ends before `time`.
     pub(super) fn last_time_unaffected_by(self, time: i64) -> i64 {
         self.at(time.saturating_sub(self.margin)).min.saturating_sub(1)
-    }
-}
-
-/// The replicas of one series.
-#[derive(Default)]
-pub(super) struct Ranking(Vec<Arc<Labels>>);
-
-impl Ranking {
-    pub(super) fn clear(&mut self) {
-        self.0.clear();
-    }
-
-    /// A number for a replica, until [`rank`](Self::rank) replaces it.
-    #[inline]
-    pub(super) fn number(&mut self, replica: Option<Arc<Labels>>) -> u32 {
-        let Some(replica) = replica else { return 0 };
-        // The same replica may get several numbers, which then get one rank.
-        if self.0.last() != Some(&replica) {
-            self.0.push(replica);
-        }
-        self.0.len() as u32
-    }
-
-    /// Numbers the replicas of `places` in the order of their labels. Returns whether there are several.
-    #[inline]
-    pub(super) fn rank(&self, places: &mut [Placed]) -> bool {
-        if self.0.is_empty() {
-            return false;
-        }
-        let mut sorted: Vec<_> = self.0.iter().collect();
-        sorted.sort_unstable();
-        let ranks: Vec<_> =
-            self.0.iter().map(|replica| 1 + sorted.partition_point(|&other| other < replica) as u32).collect();
-        places
-            .iter_mut()
-            .filter(|place| place.replica > 0)
-            .for_each(|place| place.replica = ranks[place.replica as usize - 1]);
-        places.iter().any(|place| place.replica != places[0].replica)
     }
 }

@@ -91,7 +91,7 @@ fn several_segments_read_in_place_and_by_range() {
         assert!(rows(&plan).unwrap().values().eq([&floats(&samples); 2]));
         plan.dataset.verify(|_| ()).unwrap();
     }
-    assert_eq!(open(&path, ranged()).dataset.kinds().unwrap(), Kinds::ALL);
+    assert_eq!(open(&path, ranged()).kinds().unwrap(), Kinds::ALL);
     assert!(rows(&open(EXAMPLE.as_ref(), ranged())).unwrap() == rows_at(EXAMPLE).unwrap());
     fs::remove_file(path.join("chunks/000002")).unwrap();
     assert!(failure(&path).contains("000002: this file of the block is missing"));
@@ -123,7 +123,13 @@ fn an_unknown_encoding_is_named() {
     let chunk = EncodedChunk { encoding: 77, ..float_chunks(&[(1, 1.0)]).remove(0) };
     write_chunks(BlockWriter::create(folder.path()).unwrap(), [("up".parse().unwrap(), vec![chunk])]);
     assert!(failure(folder.path()).contains("unknown chunk encoding 77"));
-    assert!(Dataset::open([folder.path()]).unwrap().kinds().unwrap_err().to_string().contains("encoding 77"));
+    assert!(
+        silverpack::Plan::new(Dataset::open([folder.path()]).unwrap())
+            .kinds()
+            .unwrap_err()
+            .to_string()
+            .contains("encoding 77")
+    );
 }
 
 /// Local files, where something happens just before a file of some name is first opened.

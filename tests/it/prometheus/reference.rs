@@ -163,7 +163,7 @@ fn every_directory_reads_as_its_server_answers() {
             assert_eq!(raised.map(|(theirs, _)| theirs.2 = "2".into()).count(), 6);
         }
         assert_survives(&plan, &expected);
-        let (kinds, mut rows) = (plan.dataset.kinds().unwrap(), expected.values().flatten());
+        let (kinds, mut rows) = (plan.kinds().unwrap(), expected.values().flatten());
         assert_eq!(kinds.has(Kinds::STARTS), rows.any(|row| row.1 != 0), "{directory}");
         assert_eq!(kinds.has(Kind::Histogram), directory != "v2.42-overlap");
     }

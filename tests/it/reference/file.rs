@@ -1,12 +1,15 @@
-//! The footer, label blocks and pages.
+//! The footer, the label index and pages.
 
 use std::collections::BTreeMap;
 
 use super::bytes::{Bytes, Parts, crc, unpack};
+use super::labels::{Dictionary, label_block};
 use super::sequences::{integers, literal, words};
 use super::{Labels, Sample, Value, gorilla, require, values};
 
-const SIGNATURE: &[u8] = b"\x01\0\0\0SVPK";
+const SIGNATURES: [&[u8]; 2] = [b"\x01\0\0\0SVPK", b"\x02\0\0\0SVPK"];
+/// The sections that may lie outside the footer.
+const TABLES: [u64; 8] = [1, 2, 4, 5, 9, 10, 11, 12];
 const STALE: u64 = 0x7ff0_0000_0000_0002;
 const MAX_SAMPLES: usize = 1 << 16;
 
@@ -16,14 +19,32 @@ pub fn read(file: &[u8], mut budget: usize) -> Option<Vec<(Labels, Vec<Sample>)>
     let trailer_at = file.len().checked_sub(16)? as u64;
     let mut trailer = Bytes(parts.claim(trailer_at, 16)?);
     let (len, stored) = (trailer.fixed(4)?, trailer.fixed(4)?);
-    require(trailer.0 == SIGNATURE && parts.claim(0, 8)? == SIGNATURE)?;
+    require(SIGNATURES.contains(&trailer.0) && parts.claim(0, 8)? == trailer.0)?;
+    let is_version_1 = trailer.0 == SIGNATURES[0];
     let footer = unpack(parts.checked(trailer_at.checked_sub(len)?, len, stored)?)?;
     let mut footer = Bytes(&footer);
     let (features, series_count, sample_count) = (footer.fixed(8)?, footer.fixed(8)?, footer.fixed(8)?);
     let (file_span, unit, types) = (footer.span()?, footer.fixed(1)?, footer.fixed(1)?);
-    let sections = footer.all(|footer| Some((footer.varint()?, footer.str()?)))?;
-    require(features == 0 && unit <= 2 && types & 64 == 0 && sections.is_sorted_by(|a, b| a.0 < b.0))?;
-    let section = |id| Bytes(sections.iter().find(|section| section.0 == id).map_or(&[], |section| section.1));
+    require(features == 0 && unit <= 2 && types & 64 == 0)?;
+    let mut sections = sections(footer)?;
+    sections.retain(|&id, _| id <= if is_version_1 { 8 } else { 13 });
+    let outside =
+        sections.get(&13).map(|record| unpack(parts.extent(&mut Bytes(record))?).filter(|_| record.len() == 16));
+    if let Some(tables) = &outside {
+        let (tables, is_table) = (self::sections(Bytes(tables.as_ref()?))?, |id: &u64| TABLES.contains(id));
+        require(!sections.keys().any(is_table) && tables.keys().all(|id| is_table(id) || *id > 13))?;
+        sections.extend(tables);
+    }
+    let section = |id| Bytes(sections.get(&id).copied().unwrap_or_default());
+
+    let (names, value_blocks) = (section(3).all(Bytes::str)?, section(11).all(|record| unpack(parts.extent(record)?))?);
+    let mut dictionary = Dictionary::new(&names, &value_blocks, section(12))?;
+    let set_blocks = section(10).all(|record| {
+        let first = dictionary.sets.len();
+        dictionary.add_sets(&unpack(parts.extent(record)?)?)?;
+        budget = budget.checked_sub((dictionary.sets.len() - first) / 2)?;
+        (record.fixed(8)? == first as u64).then_some(first..dictionary.sets.len())
+    })?;
 
     let mut timelines = Vec::new();
     section(4).all(|record| {
@@ -37,10 +58,13 @@ pub fn read(file: &[u8], mut budget: usize) -> Option<Vec<(Labels, Vec<Sample>)>
         (page.len() <= 1 << 16).then(|| timelines.extend(page))
     })?;
 
-    let mut metrics = Vec::new();
+    let (mut metrics, mut counts) = (Vec::new(), section(9));
     let groups = section(1).all(|record| {
-        let mut series: Vec<_> =
-            label_block(parts.extent(record)?)?.into_iter().map(|labels| (labels, Vec::new())).collect();
+        let (labels, sets): (Vec<_>, Vec<_>) = match is_version_1 {
+            true => (label_block(parts.extent(record)?)?, Vec::new()),
+            false => dictionary.series(&unpack(parts.extent(record)?)?)?.into_iter().unzip(),
+        };
+        let mut series: Vec<_> = labels.into_iter().map(|labels| (labels, Vec::new())).collect();
         let (table, group_span) = (unpack(parts.extent(record)?)?, record.span()?);
         Bytes(&table).all(|record| {
             let end = Bytes(record.0).fixed(8)?.checked_add(Bytes(record.0.get(8..)?).fixed(4)?)?;
@@ -56,13 +80,21 @@ pub fn read(file: &[u8], mut budget: usize) -> Option<Vec<(Labels, Vec<Sample>)>
             }
             Some(())
         })?;
+        if !is_version_1 {
+            check_counts(&mut counts, &series, &sets)?;
+        }
         metrics.extend([series.first()?, series.last()?].map(|(labels, _)| order_key(labels).0));
         Some(series)
     })?;
-    let names = section(3).all(Bytes::str)?;
+
     let mut used_names = groups.iter().flatten().flat_map(|(labels, _)| labels).map(|(name, _)| &name[..]);
-    require(section(2).all(Bytes::str)? == metrics && names.is_sorted() && used_names.all(|it| names.contains(&it)))?;
-    check_label_index(section(5).all(|record| unpack(parts.extent(record)?))?, &groups)?;
+    require(section(2).all(Bytes::str)? == metrics && counts.0.is_empty() && used_names.all(|it| names.contains(&it)))?;
+    let places: Vec<Vec<_>> = match is_version_1 {
+        true => groups.iter().map(|series| series.iter().map(|(labels, _)| labels).collect()).collect(),
+        false => set_blocks.into_iter().map(|sets| dictionary.sets[sets].iter().collect()).collect(),
+    };
+    require(names.is_sorted() || !is_version_1)?;
+    check_label_index(section(5).all(|record| unpack(parts.extent(record)?))?, &places)?;
     section(6).all(|record| parts.extent(record))?;
     section(7).all(|ulid| ulid.take(16))?;
 
@@ -75,6 +107,23 @@ pub fn read(file: &[u8], mut budget: usize) -> Option<Vec<(Labels, Vec<Sample>)>
         .iter()
         .all(|(_, samples)| !samples.is_empty() && samples.is_sorted_by_key(|sample| sample.time))
         .then_some(series)
+}
+
+fn sections(bytes: Bytes<'_>) -> Option<BTreeMap<u64, &[u8]>> {
+    let sections = bytes.all(|bytes| Some((bytes.varint()?, bytes.str()?)))?;
+    sections.is_sorted_by(|a, b| a.0 < b.0).then(|| sections.into_iter().collect())
+}
+
+/// Checks a group against its record of counts.
+fn check_counts(record: &mut Bytes<'_>, series: &[(Labels, Vec<Sample>)], sets: &[usize]) -> Option<()> {
+    let escaped = |text: &Vec<u8>| text.len() + text.iter().filter(|&&byte| byte <= 1).count();
+    let pairs = series.iter().flat_map(|(labels, _)| labels);
+    let label_bytes: usize = pairs.map(|(name, value)| escaped(name) + escaped(value)).sum();
+    let samples: usize = series.iter().map(|(_, samples)| samples.len()).sum();
+    require(record.fixed(4)? == series.len() as u64 && record.fixed(4)? >= label_bytes as u64)?;
+    require(record.fixed(8)? == samples as u64)?;
+    let allowed = record.fixed(4)? as usize..=record.fixed(4)? as usize;
+    require(sets.iter().all(|set| allowed.contains(set)))
 }
 
 fn is_stale(sample: &Sample) -> bool {
@@ -115,69 +164,20 @@ fn order_key(labels: &Labels) -> (Vec<u8>, Labels, Option<Bound>) {
     (rest.remove(&b"__name__"[..]).unwrap_or_default(), rest.into_iter().collect(), bound)
 }
 
-fn check_label_index(buckets: Vec<Vec<u8>>, groups: &[Vec<(Labels, Vec<Sample>)>]) -> Option<()> {
+fn check_label_index(buckets: Vec<Vec<u8>>, places: &[Vec<&Labels>]) -> Option<()> {
     let keys = |bucket: &Vec<u8>| {
         let mut bucket = Bytes(bucket);
         let count = bucket.count(MAX_SAMPLES)?;
         integers(&mut bucket, count)
     };
     let buckets: Vec<_> = buckets.iter().map(keys).collect::<Option<_>>()?;
-    for (group, series) in groups.iter().enumerate().filter(|_| !buckets.is_empty()) {
-        for (name, value) in series.iter().flat_map(|(labels, _)| labels).filter(|(name, _)| name != b"__name__") {
+    for (place, sets) in places.iter().enumerate().filter(|_| !buckets.is_empty()) {
+        for (name, value) in sets.iter().copied().flatten().filter(|(name, _)| name != b"__name__") {
             let hash = crc(&[name, &[0][..], value].concat()) as usize;
-            buckets[(hash * buckets.len()) >> 32].binary_search(&((hash * groups.len() + group) as u64)).ok()?;
+            buckets[(hash * buckets.len()) >> 32].binary_search(&((hash * places.len() + place) as u64)).ok()?;
         }
     }
     Some(())
-}
-
-/// The entry that each of a column's codes picks, and how many entries there are.
-fn column(codes: &mut Bytes<'_>) -> Option<(usize, std::vec::IntoIter<usize>)> {
-    let (entries, mut fresh, mut last) = (codes.count(1 << 14)?, 0.., 0);
-    let picks = Bytes(codes.str()?).all(|codes| {
-        last = match codes.count(1 << 15)? {
-            0 => fresh.next()?,
-            1 => last,
-            2 => last + 1,
-            code => code - 3,
-        };
-        Some(last)
-    });
-    Some((entries, picks?.into_iter()))
-}
-
-fn label_block(block: &[u8]) -> Option<Vec<Labels>> {
-    let mut block = Bytes(block);
-    let (text, codes) = (unpack(block.str()?)?, unpack(block.0)?);
-    let unescape = |field: &mut Bytes<'_>| match field.fixed(1)? {
-        1 => field.fixed(1).filter(|byte| matches!(byte, 1 | 2)).map(|byte| byte as u8 - 1),
-        byte => Some(byte as u8),
-    };
-    let mut fields = text.split_inclusive(|&byte| byte == 0);
-    let mut field =
-        || Bytes(fields.next()?.strip_suffix(&[0]).filter(|field| (1..1 << 12).contains(&field.len()))?).all(unescape);
-    let mut codes = Bytes(&codes);
-    let (series, mut labels) = (codes.count(1 << 14)?, Vec::new());
-    for _ in 0..codes.varint()? {
-        let (name, (entries, picks)) = (field()?, column(&mut codes)?);
-        labels.push((name, (0..entries).map(|_| field()).collect::<Option<Vec<_>>>()?, picks));
-    }
-    let (entries, mut picks) = column(&mut codes)?;
-    let mut shapes = Vec::new();
-    for _ in 0..entries {
-        let (_, ids) = codes.str()?.split_first().filter(|(flag, ids)| **flag <= 1 && ids.len() <= 128)?;
-        shapes.push(Bytes(ids).all(|ids| ids.count(labels.len().checked_sub(1)?))?);
-    }
-    let next_series = |_| {
-        let pair = |&id: &usize| {
-            let (name, values, picks) = &mut labels[id];
-            Some((name.clone(), values.get(picks.next()?)?.clone()))
-        };
-        let pairs: Labels = shapes.get(picks.next()?)?.iter().map(pair).collect::<Option<_>>()?;
-        let place = |(name, _): &(Vec<u8>, _)| (name != b"__name__", name == b"le", name.clone());
-        pairs.is_sorted_by(|a, b| place(a) < place(b)).then_some(pairs)
-    };
-    (0..series).map(next_series).collect()
 }
 
 /// Each chunk's series and samples.

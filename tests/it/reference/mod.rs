@@ -4,6 +4,7 @@
 mod bytes;
 mod file;
 pub mod gorilla;
+mod labels;
 mod sequences;
 mod values;
 

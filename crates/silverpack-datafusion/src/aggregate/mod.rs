@@ -6,6 +6,7 @@
 
 mod buckets;
 mod cells;
+mod groups;
 mod partials;
 mod rule;
 mod totals;

@@ -9,7 +9,7 @@ use datafusion::catalog::{Session, TableProvider};
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
-use silverpack::scan::{BatchLayout, Column, Stretch, label_columns};
+use silverpack::scan::{BatchLayout, Column, Stretch};
 use silverpack::series::{Kind, order_key};
 
 use super::cells::{Cell, Cells, Shape};
@@ -130,6 +130,7 @@ impl TableProvider for PartialsTable {
             }))
         };
         let mut scan = selection.scan(session, "SilverpackAggregate", schema, SAMPLES_A_CELL, read);
+        scan.plan.in_any_order = selection.grid.is_none() && !self.shape.keys.contains(&Column::Series);
         let unit = self.samples.plan.dataset.unit();
         scan.details.push(("values", listed(&self.value_filters)));
         scan.details.push(("bucket", listed(self.shape.buckets.map(|buckets| format!("{} {unit}", buckets.width)))));
@@ -164,26 +165,13 @@ impl Reader {
         match &mut self.input {
             Some(Input::Samples(claims)) => {
                 let Some(task) = claims.next().transpose()? else { return Ok(false) };
-                let (shape, mut latest) = (&self.table.shape, None);
-                task.for_each_stretch(shape.needs(), |series, stretch| match stretch {
-                    // Finding the group costs more than a constant stretch does.
-                    Stretch::Constant { value, .. } if !shape.wanted.keeps(value) => {}
-                    Stretch::Run(run) if shape.by_text && run.kind == Kind::Text => {
-                        cells.add_texts(task.series().get(series), run);
-                    }
-                    _ => {
-                        latest.take_if(|(known, _)| *known != series);
-                        let find = || (series, cells.group(task.series().get(series), None));
-                        let (_, group) = *latest.get_or_insert_with(find);
-                        cells.add(group, stretch);
-                    }
-                })?;
+                let groups = cells.groups.number(task.series())?;
+                task.for_each_stretch(self.table.shape.needs(), |series, stretch| cells.add(groups[series], stretch))?;
             }
             Some(Input::Grid(reader)) => {
                 let Some(points) = reader.step()? else { return Ok(false) };
-                for (labels, rows) in points.series() {
-                    let group = cells.group(labels, None);
-                    points.samples.runs(rows).for_each(|run| cells.add(group, Stretch::Run(run)));
+                for (group, rows) in cells.groups.number(&points.series)?.into_iter().zip(&points.rows) {
+                    points.samples.runs(rows.clone()).for_each(|run| cells.add(group, Stretch::Run(run)));
                 }
             }
             None => return Ok(false),
@@ -195,13 +183,11 @@ impl Reader {
         let PartialsTable { samples: SamplesTable { layout, .. }, shape, partials, .. } = &*self.table;
         let (groups, texts, cells) = self.cells.take();
         let by_group = cells.chunk_by(|a, b| a.group == b.group);
-        let mut rows: Vec<_> = by_group.map(|cells| (groups.get(cells[0].group as usize), cells.len())).collect();
-        // The groups of one series' texts are neighbours, and a dictionary must have the series once.
-        rows.dedup_by(|next, kept| (next.0 == kept.0).then(|| kept.1 += next.1).is_some());
+        let (numbers, rows): (Vec<_>, Vec<_>) = by_group.map(|cells| (cells[0].group, cells.len())).unzip();
         let starts = shape.buckets.map(|_| layout.time_column(cells.iter().map(|cell| cell.start).collect(), None));
-        let texts = cells.iter().map(|cell| texts[cell.group as usize].as_deref());
+        let texts = cells.iter().map(|cell| cell.text.checked_sub(1).map(|position| &*texts[position as usize]));
         let texts = shape.by_text.then(|| Arc::new(texts.collect::<StringArray>()) as ArrayRef);
-        let keys = label_columns(&shape.keys, &rows)?.into_iter().flatten().chain(texts).chain(starts);
+        let keys = groups.into_columns(&shape.keys, &numbers, &rows)?.into_iter().chain(texts).chain(starts);
         let columns = keys.chain(partials.iter().map(|partial| partial.array(&cells, layout))).collect();
         Ok(RecordBatch::try_new(self.table.schema(), columns)?)
     }

@@ -1,8 +1,7 @@
 //! Conditions on labels alone. One on a single label runs once for each of that label's values and becomes a
 //! matcher, which lets sources use their indexes. Any other runs once a series.
 
-use std::collections::HashSet;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, AsArray, DictionaryArray, RecordBatch, RecordBatchOptions};
 use datafusion::arrow::datatypes::{DataType, Int32Type};
@@ -14,8 +13,8 @@ use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{Expr, Operator};
 use datafusion::physical_expr::PhysicalExpr;
-use silverpack::scan::{BatchLayout, Column, label_columns};
-use silverpack::series::{Matcher, SeriesList, label_text};
+use silverpack::scan::{BatchLayout, Column, SeriesBatch};
+use silverpack::series::{Matcher, label_text};
 use silverpack::{Labels, Plan, Selector};
 
 use super::{comparison, is_column, is_pure};
@@ -92,23 +91,6 @@ pub(crate) fn require(plan: &mut Plan, matcher: Matcher) {
     plan.selectors.iter_mut().for_each(|selector| selector.matchers.push(matcher.clone()));
 }
 
-/// Every value that `label` has among the plan's series, and perhaps others. Only indexes are read.
-pub(crate) fn label_values(plan: &Plan, label: &[u8]) -> Result<HashSet<Box<[u8]>>> {
-    // To find that no series passes this test, the sources have to show it every value.
-    let seen = Arc::new(Mutex::new(HashSet::new()));
-    let (mut plan, recorded) = (plan.clone(), seen.clone());
-    let record = move |value: &[u8]| {
-        let mut seen = recorded.lock().unwrap_or_else(PoisonError::into_inner);
-        if !seen.contains(value) {
-            seen.insert(value.into());
-        }
-        false
-    };
-    require(&mut plan, Matcher::predicate(label, record));
-    plan.tasks().and_then(|mut tasks| tasks.next().transpose()).map_err(external)?;
-    Ok(std::mem::take(&mut *seen.lock().unwrap_or_else(PoisonError::into_inner)))
-}
-
 /// A condition, compiled for just the columns that it uses.
 struct Condition {
     layout: BatchLayout,
@@ -125,20 +107,18 @@ impl Condition {
 
     fn to_matcher(&self, plan: &Plan) -> Result<Option<Matcher>> {
         let [Column::Label(label)] = self.layout.columns() else { return Ok(None) };
-        let mut values = label_values(plan, label)?;
-        values.insert(Box::default());
+        let mut values = plan.label_values(label).map_err(external)?;
+        values.push(Box::default());
         let texts: Vec<_> = values.iter().map(|value| (!value.is_empty()).then(|| label_text(value))).collect();
         let column: DictionaryArray<Int32Type> = texts.iter().map(Option::as_deref).collect();
         // A value that makes the condition fail may belong to no series that is read, so the series decide.
         let Ok(kept) = self.test(vec![Arc::new(column)], values.len()) else { return Ok(None) };
-        let kept: HashSet<_> = values.into_iter().zip(kept).filter_map(|(value, kept)| kept.then_some(value)).collect();
-        Ok(Some(Matcher::predicate(label, move |value| kept.contains(value))))
+        Ok(Some(Matcher::one_of(label, values.iter().zip(kept).filter_map(|(value, kept)| kept.then_some(value)))))
     }
 
-    fn test_series(&self, series: &SeriesList) -> silverpack::Result<Vec<bool>> {
-        let rows: Vec<_> = series.iter().map(|labels| (labels, 1)).collect();
-        let columns = label_columns(self.layout.columns(), &rows)?.into_iter().flatten().collect();
-        Ok(self.test(columns, rows.len()).map_err(ArrowError::from)?)
+    fn test_series(&self, series: &SeriesBatch) -> silverpack::Result<Vec<bool>> {
+        let columns = series.columns(self.layout.columns(), &vec![1; series.len()])?.into_iter().flatten().collect();
+        Ok(self.test(columns, series.len()).map_err(ArrowError::from)?)
     }
 
     fn test(&self, columns: Vec<ArrayRef>, rows: usize) -> Result<Vec<bool>> {

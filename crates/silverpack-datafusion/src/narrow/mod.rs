@@ -8,7 +8,7 @@ use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
 use datafusion::scalar::ScalarValue;
 
-pub(crate) use labels::{is_on_labels, label_values, pinned_text, require, select_series};
+pub(crate) use labels::{is_on_labels, pinned_text, require, select_series};
 pub(crate) use time::{TimeBounds, instant, timestamp_zone};
 pub(crate) use value::ValueSet;
 

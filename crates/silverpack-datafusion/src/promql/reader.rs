@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, Float64Array, RecordBatch, RecordBatchOptions};
 use datafusion::arrow::buffer::NullBuffer;
-use silverpack::scan::{BatchLayout, Column, Needs, Task, histogram_array, label_columns};
-use silverpack::series::{Kind, Omission, Run, Samples, SeriesList, Tally};
-use silverpack::{LabelsRef, Result};
+use silverpack::Result;
+use silverpack::scan::{BatchLayout, Column, Needs, SeriesBatch, Task, histogram_array};
+use silverpack::series::{Kind, Omission, Run, Samples, Tally};
 
 use super::counter::Counter;
 use super::grid::{Function, Grid, Position, push_float};
@@ -20,19 +20,16 @@ const TEXT: Omission = Omission("text samples left out of rate, increase and res
 /// Points of consecutive series.
 #[derive(Default)]
 pub(crate) struct Points {
-    series: SeriesList,
-    rows: Vec<Range<usize>>,
+    pub series: SeriesBatch,
+    /// Those of each series.
+    pub rows: Vec<Range<usize>>,
     pub samples: Samples,
 }
 
 impl Points {
-    pub(crate) fn series(&self) -> impl Iterator<Item = (LabelsRef<'_>, Range<usize>)> {
-        self.series.iter().zip(self.rows.iter().cloned())
-    }
-
     fn batch(&self, layout: &BatchLayout) -> Result<RecordBatch> {
         let Samples { times, words, extras } = &self.samples;
-        let rows: Vec<_> = self.series().map(|(labels, rows)| (labels, rows.len())).collect();
+        let rows: Vec<_> = self.rows.iter().map(Range::len).collect();
         let is_float = |row: usize| extras.kind(row) == Kind::Float;
         let finish = |(array, column): (Option<ArrayRef>, &Column)| match (array, column) {
             (Some(array), _) => Ok(array),
@@ -45,7 +42,7 @@ impl Points {
                 (0..words.len()).map(|row| (!is_float(row)).then(|| &extras.histograms[words[row] as usize])),
             ),
         };
-        let arrays = label_columns(layout.columns(), &rows)?.into_iter().zip(layout.columns()).map(finish);
+        let arrays = self.series.columns(layout.columns(), &rows)?.into_iter().zip(layout.columns()).map(finish);
         let options = RecordBatchOptions::new().with_row_count(Some(times.len()));
         Ok(RecordBatch::try_new_with_options(layout.schema(), arrays.collect::<Result<_>>()?, &options)?)
     }
@@ -85,7 +82,7 @@ impl GridReader {
         }
         let Some(task) = &self.task else { return Ok(None) };
         let points = &mut self.points;
-        points.series.truncate(0);
+        points.series = SeriesBatch::default();
         points.rows.clear();
         points.samples.clear();
         while let Some((series, rows)) = self.waiting.front().cloned() {
@@ -95,12 +92,12 @@ impl GridReader {
             // The next task may repeat this one's last timestamp, so the points from there on wait for it.
             let goes_on = self.claims.is_mid_series() && series + 1 == task.series().len();
             let until = if goes_on { self.samples.times[rows.end - 1].saturating_sub(1) } else { i64::MAX };
-            let position =
-                self.position.get_or_insert_with(|| self.grid.start(rows.start, task.is_from_prometheus(series)));
+            let from_prometheus = task.series().are_from_prometheus()?[series];
+            let position = self.position.get_or_insert_with(|| self.grid.start(rows.start, from_prometheus));
             let (first, out) = (points.samples.len(), (&mut points.samples, BATCH_POINTS));
             let is_done = self.grid.evaluate((&self.samples, rows.end), &mut self.counter, position, until, out);
             if points.samples.len() > first {
-                points.series.push(task.series().get(series));
+                points.series.extend(task.series(), &[series as u32]);
                 points.rows.push(first..points.samples.len());
             }
             if !is_done {

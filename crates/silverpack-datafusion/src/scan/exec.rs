@@ -20,8 +20,8 @@ use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Par
 use futures::{TryStreamExt, future, stream};
 use silverpack::Plan;
 
-use super::Passes;
-use super::queue::{Claims, Queue, Share, locked};
+use super::queue::{Claims, Queue, locked};
+use super::{Passes, Share};
 use crate::error::external;
 
 /// A partition's output. Each step does a bounded amount of work, and may give an empty batch.

@@ -6,4 +6,5 @@ mod queue;
 
 pub(crate) use exec::{Batches, Scan};
 pub(crate) use passes::Passes;
-pub(crate) use queue::{Claims, Share};
+pub(crate) use queue::Claims;
+pub(crate) use silverpack::scan::Share;

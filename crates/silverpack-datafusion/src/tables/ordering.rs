@@ -9,11 +9,12 @@ use datafusion::arrow::datatypes::Schema;
 use datafusion::error::Result;
 use datafusion::physical_expr::PhysicalSortExpr;
 use datafusion::physical_expr::expressions::Column;
+use silverpack::scan::Task;
 use silverpack::series::METRIC_NAME;
 
 use super::Selection;
 use crate::error::external;
-use crate::narrow::{label_values, pinned_text};
+use crate::narrow::pinned_text;
 
 pub(super) fn orderings(selection: &Selection, schema: &Schema) -> Result<Vec<Vec<PhysicalSortExpr>>> {
     let is_pinned = |name| selection.label_filters.iter().any(|filter| pinned_text(filter, name).is_some());
@@ -23,12 +24,15 @@ pub(super) fn orderings(selection: &Selection, schema: &Schema) -> Result<Vec<Ve
     let Some(mut by_name) = ascending(schema, METRIC_NAME) else { return Ok(Vec::new()) };
     if !is_pinned(METRIC_NAME) {
         // Bytes that are no UTF-8 show as `\xNN`, which sorts elsewhere.
-        if label_values(&selection.plan, METRIC_NAME.as_bytes())?.iter().any(|name| str::from_utf8(name).is_err()) {
+        let names = selection.plan.label_values(METRIC_NAME.as_bytes()).map_err(external)?;
+        if names.iter().any(|name| str::from_utf8(name).is_err()) {
             return Ok(Vec::new());
         }
         // Series without a name come first, where `ORDER BY` puts nulls last.
         let first = selection.plan.tasks().and_then(|mut tasks| tasks.next().transpose()).map_err(external)?;
-        by_name.options.nulls_first = first.is_some_and(|task| task.series().get(0).metric().is_empty());
+        let is_nameless =
+            |task: Task| task.series().pick(&[0]).labels().map(|labels| labels.get(0).metric().is_empty());
+        by_name.options.nulls_first = first.map_or(Ok(false), is_nameless).map_err(external)?;
     }
     Ok(vec![vec![by_name]])
 }

@@ -9,9 +9,8 @@ use datafusion::catalog::{Session, TableProvider};
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
-use silverpack::scan::{BatchLayout, Column, Needs, SeriesSummary, Task, label_columns};
-use silverpack::series::SeriesList;
-use silverpack::{LabelsRef, Plan};
+use silverpack::Plan;
+use silverpack::scan::{BatchLayout, Column, SeriesBatch, SeriesSummary};
 
 use super::SamplesTable;
 use super::ordering::orderings;
@@ -115,41 +114,29 @@ struct Listing {
 
 impl Listing {
     fn next_batch(&self, claims: &mut Claims) -> silverpack::Result<Option<RecordBatch>> {
-        let (mut series, mut summaries) = (SeriesList::default(), Vec::<SeriesSummary>::new());
+        let (mut series, mut summaries) = (SeriesBatch::default(), Vec::<SeriesSummary>::new());
         let mut tasks = 0;
         while (claims.is_mid_series() || series.len() < BATCH_ROWS && tasks < BATCH_TASKS)
             && let Some(task) = claims.next().transpose()?
         {
             tasks += 1;
-            let mut found = task.series().iter().zip(self.summarize(&task)?);
+            let with_spans = self.facts.contains(&Fact::First) || self.facts.contains(&Fact::Last);
+            let mut found = task.summarize(with_spans)?.into_iter();
             if let Some(last) = summaries.last_mut().filter(|_| task.continues_previous()) {
-                last.add(found.next().map(|(_, summary)| summary).unwrap_or_default());
+                last.add(found.next().unwrap_or_default());
             }
-            for (labels, summary) in found {
-                series.push(labels);
-                summaries.push(summary);
-            }
+            let new = task.series().len() - found.len()..task.series().len();
+            series.extend(task.series(), &new.map(|position| position as u32).collect::<Vec<_>>());
+            summaries.extend(found);
         }
-        let (rows, summaries): (Vec<_>, Vec<_>) =
-            series.iter().map(|labels| (labels, 1)).zip(summaries).filter(|(_, summary)| summary.samples > 0).unzip();
-        (tasks > 0).then(|| self.batch(&rows, &summaries)).transpose()
+        let (present, summaries): (Vec<_>, Vec<_>) = (0..).zip(summaries).filter(|(_, it)| it.samples > 0).unzip();
+        (tasks > 0).then(|| self.batch(&series.pick(&present), &summaries)).transpose()
     }
 
-    /// Timestamps are read only if they are shown.
-    fn summarize(&self, task: &Task) -> silverpack::Result<Vec<SeriesSummary>> {
-        if self.facts.contains(&Fact::First) || self.facts.contains(&Fact::Last) {
-            return task.summarize();
-        }
-        let mut summaries = vec![SeriesSummary::default(); task.series().len()];
-        task.chunks().for_each(|(series, chunk)| summaries[series].bytes += u64::from(chunk.bytes));
-        task.for_each_run(Needs::NONE, |series, run| summaries[series].samples += run.len() as u64)?;
-        Ok(summaries)
-    }
-
-    fn batch(&self, rows: &[(LabelsRef<'_>, usize)], summaries: &[SeriesSummary]) -> silverpack::Result<RecordBatch> {
+    fn batch(&self, series: &SeriesBatch, summaries: &[SeriesSummary]) -> silverpack::Result<RecordBatch> {
         let labels = |fact: &Fact| if let Fact::Labels(column) = fact { Some(column.clone()) } else { None };
         let labels: Vec<_> = self.facts.iter().filter_map(labels).collect();
-        let mut labels = label_columns(&labels, rows)?.into_iter().flatten();
+        let mut labels = series.columns(&labels, &vec![1; series.len()])?.into_iter().flatten();
         let each = |get: fn(&SeriesSummary) -> i64| summaries.iter().map(get).collect();
         let counts = |get| Arc::new(Int64Array::new(each(get), None)) as ArrayRef;
         let arrays = self.facts.iter().filter_map(|fact| match fact {
@@ -159,7 +146,7 @@ impl Listing {
             Fact::Samples => Some(counts(|summary| summary.samples as i64)),
             Fact::Bytes => Some(counts(|summary| summary.bytes as i64)),
         });
-        let options = RecordBatchOptions::new().with_row_count(Some(rows.len()));
+        let options = RecordBatchOptions::new().with_row_count(Some(series.len()));
         Ok(RecordBatch::try_new_with_options(self.schema.clone(), arrays.collect(), &options)?)
     }
 }

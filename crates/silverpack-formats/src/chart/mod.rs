@@ -21,8 +21,8 @@ mod thin;
 
 use std::sync::Arc;
 
-use silverpack::scan::Needs;
-use silverpack::series::{SeriesList, Span};
+use silverpack::scan::{Needs, SeriesBatch};
+use silverpack::series::Span;
 use silverpack::{Labels, Plan, Result, TimeUnit};
 
 use self::survey::Survey;
@@ -56,7 +56,9 @@ impl Chart {
             move |labels: Labels<&[u8]>| chosen.binary_search_by(|known| known.as_ref().cmp(&labels)).ok()
         };
         let find = position.clone();
-        plan.filter = Some(Arc::new(move |list: &SeriesList| Ok(list.iter().map(|it| find(it).is_some()).collect())));
+        plan.filter = Some(Arc::new(move |series: &SeriesBatch| {
+            Ok(series.labels()?.iter().map(|it| find(it).is_some()).collect())
+        }));
         // The survey has counted whatever is left out.
         let unit = plan.dataset.unit();
         let options = silverpack::OpenOptions { merge: true, ..Default::default() };

@@ -79,6 +79,6 @@ fn measure(task: &Task, tally: &silverpack::series::Tally) -> Result<Vec<(Labels
     })?;
     tally.add(NOT_FINITE, not_finite);
     tally.add(NOT_NUMBERS, not_numbers);
-    let drawable = task.series().iter().zip(extents).filter(|(_, extent)| !extent.span.is_empty());
+    let drawable = task.series().labels()?.iter().zip(extents).filter(|(_, extent)| !extent.span.is_empty());
     Ok(drawable.map(|(labels, extent)| (labels.to_owned(), extent)).collect())
 }

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use silverpack::series::{Omission, Source};
+use silverpack::series::Omission;
+use silverpack::source::Source;
 use silverpack::storage::{Storage, is_url, is_within, shown};
 use silverpack::{Dataset, EXTENSION, OpenOptions};
 
@@ -15,7 +15,7 @@ const SKIPPED: Omission = Omission("files in folders skipped for their extension
 const UNFINISHED: Omission = Omission("folders of a table's unfinished or internal files skipped");
 
 pub(super) struct Found {
-    pub(super) sources: Vec<Arc<dyn Source>>,
+    pub(super) sources: Vec<Source>,
     pub(super) inputs: Vec<Files>,
     /// The files in folders that are not read.
     pub(super) skipped: Vec<PathBuf>,

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::Arc;
 
 use silverpack::ingest::sort::{Sorted, Sorter};
-use silverpack::series::{Omission, Source};
+use silverpack::series::Omission;
+use silverpack::source::Source;
 use silverpack::{Dataset, OpenOptions};
 
 use super::applied::Applied;
@@ -103,7 +103,7 @@ impl<'a> Intake<'a> {
         Ok(())
     }
 
-    pub(super) fn finish(mut self, mut sources: Vec<Arc<dyn Source>>) -> Result<Input> {
+    pub(super) fn finish(mut self, mut sources: Vec<Source>) -> Result<Input> {
         let options = self.shared.options;
         // Files without samples may not have shown their format or columns.
         if self.sorted.is_empty() || self.sorted.iter().any(|sorted| sorted.source().info().samples > 0) {
@@ -111,11 +111,9 @@ impl<'a> Intake<'a> {
         }
         sources.extend(self.sorted.iter().map(Sorted::source));
         self.opening.check_against(&sources)?;
-        let first = sources.first().cloned();
+
         let dataset = Dataset::from_sources(sources, self.opening)?;
-        // A source that the dataset has wrapped, to change its labels, is no longer what the archive holds.
-        let is_as_read =
-            dataset.sources().len() == 1 && dataset.sources().zip(&first).all(|(kept, read)| Arc::ptr_eq(kept, read));
+        let is_as_read = dataset.sources().len() == 1 && !dataset.sources().any(Source::is_relabeled);
         self.shared.rejects.commit()?;
         let mut seen = std::collections::BTreeSet::new();
         self.roles.retain(|role| seen.insert(role.clone()));

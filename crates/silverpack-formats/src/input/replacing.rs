@@ -1,11 +1,11 @@
 //! An archive may replace one of its own inputs only if it holds all of that.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use same_file::Handle;
 use silverpack::scan::Needs;
-use silverpack::series::{Omission, Source};
+use silverpack::series::Omission;
+use silverpack::source::Source;
 use silverpack::storage::{is_within, shown};
 use silverpack::{Dataset, Error, OpenOptions, Plan, Result};
 
@@ -14,12 +14,7 @@ fn refuse(output: &Path, why: &'static str) -> Result<()> {
 }
 
 /// Fails if `output` is one of the `files` to parse, or part of a source other than an archive.
-pub(super) fn check_inputs(
-    output: &Path,
-    files: &[&PathBuf],
-    sources: &[Arc<dyn Source>],
-    opening: &OpenOptions,
-) -> Result<()> {
+pub(super) fn check_inputs(output: &Path, files: &[&PathBuf], sources: &[Source], opening: &OpenOptions) -> Result<()> {
     let is_piped_in = || {
         output.is_file() && Handle::stdin().is_ok_and(|stdin| Handle::from_path(output).is_ok_and(|file| file == stdin))
     };

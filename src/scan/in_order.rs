@@ -1,17 +1,15 @@
 //! Runs tasks in parallel and yields their results in order, only a few ahead of the consumer.
 //!
-//! Whoever runs a task also plans it, so planning overlaps with decoding. A consumer that finds nothing
-//! ready runs a task itself: it never waits on a busy pool, and one thread means no hand-offs at all.
+//! A consumer that finds nothing ready runs a task itself: it never waits on a busy pool, and one thread means no
+//! hand-offs at all.
 
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
-use super::{Task, Tasks};
+use super::tasks::lock;
+use super::{Share, Task, Tasks};
 use crate::{Error, Result};
-
-/// About 100 microseconds in all.
-const SPINS: usize = 256;
 
 /// A task's result, `None` after the last, or a panic to pass on to the consumer.
 type Outcome<T> = std::thread::Result<Option<Result<T>>>;
@@ -23,7 +21,7 @@ pub struct InOrder<T> {
 }
 
 struct Shared<T> {
-    tasks: Mutex<Tasks>,
+    tasks: Tasks,
     work: Box<dyn Fn(Task) -> Result<T> + Send + Sync>,
     queue: Mutex<Queue<T>>,
     filled: Condvar,
@@ -39,21 +37,6 @@ struct Queue<T> {
     is_awaited: bool,
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Planning a task takes less time than going to sleep and waking again, so it is worth a wait.
-fn lock_soon<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    for _ in 0..SPINS {
-        if let Ok(guard) = mutex.try_lock() {
-            return guard;
-        }
-        (0..16).for_each(|_| std::hint::spin_loop());
-    }
-    lock(mutex)
-}
-
 impl<T: Send + 'static> InOrder<T> {
     pub(super) fn new(tasks: Result<Tasks>, work: impl Fn(Task) -> Result<T> + Send + Sync + 'static) -> Self {
         let queue =
@@ -61,8 +44,13 @@ impl<T: Send + 'static> InOrder<T> {
         match tasks {
             Ok(tasks) => {
                 let threads = rayon::current_num_threads();
-                let shared =
-                    Shared { tasks: Mutex::new(tasks), work: Box::new(work), queue, filled: Condvar::new(), threads };
+                let shared = Shared {
+                    tasks: tasks.shared_by(threads),
+                    work: Box::new(work),
+                    queue,
+                    filled: Condvar::new(),
+                    threads,
+                };
                 Self { shared: Some(Arc::new(shared)), failure: None }
             }
             Err(error) => Self::failed(error),
@@ -79,21 +67,21 @@ impl<T: Send + 'static> Shared<T> {
         !queue.is_closed && queue.slots.len() < 3 * self.threads + 2
     }
 
-    /// Plans and runs the next task. Returns false if the queue has no room for it.
+    /// Runs the next task. Returns false if the queue has no room for it.
     fn run_one(&self) -> bool {
-        let mut tasks = lock_soon(&self.tasks);
         let mut queue = lock(&self.queue);
         if !self.has_room(&queue) {
             return false;
         }
-        let number = queue.consumed + queue.slots.len();
+        // Each claim has a slot by the time that it is answered, though not always the one added for it.
         queue.slots.push_back(None);
         drop(queue);
-        let outcome = catch_unwind(AssertUnwindSafe(move || {
-            let task = tasks.next();
-            drop(tasks);
-            task.map(|task| task.and_then(&self.work))
-        }));
+        let (number, claimed) = self.tasks.claim_numbered(Share::Task);
+        let run = |task: Result<Task>| task.and_then(&self.work);
+        let outcome = claimed.and_then(|claimed| {
+            let task = claimed.and_then(|tasks| tasks.map(|mut tasks| tasks.pop_front()).transpose());
+            catch_unwind(AssertUnwindSafe(|| task.map(run)))
+        });
         let mut queue = lock(&self.queue);
         queue.is_closed |= !matches!(outcome, Ok(Some(Ok(_))));
         let position = number - queue.consumed;

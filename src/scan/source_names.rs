@@ -1,13 +1,11 @@
 //! What `--source-label` calls each source.
 
+use crate::source::{Source, SourceInfo};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-
-use crate::series::{Source, SourceInfo};
 
 /// A name for each source's origin: its short name, or the whole path where two of those are the same.
-pub(super) fn origin_names(sources: &[Arc<dyn Source>]) -> Vec<String> {
+pub(super) fn origin_names(sources: &[Source]) -> Vec<String> {
     let infos = || sources.iter().map(|source| source.info());
     let short_names: Vec<_> = infos().map(short_name).collect();
     let origins: BTreeSet<_> = infos().map(|info| &info.origin).collect();

@@ -1,0 +1,226 @@
+//! A block's selected series. Each metric is a group, and a series' id is the one in the block's postings.
+
+use std::sync::{Arc, OnceLock};
+
+use bytes::Bytes;
+
+use super::block::Block;
+use super::index::{Index, PostingsList};
+use super::postings::{Candidates, IdSet};
+use super::segment::Segment;
+use super::tombstones::push_surviving;
+use crate::series::{METRIC_NAME, Span};
+use crate::source::{Chunk, ChunkCursor, ChunkList, Ids, LabelReader, Listing, Outline, Selection, Size};
+use crate::{Damage, Fault, Result};
+
+/// The index gives no lengths. Prometheus cuts chunks at about half of this, and longer ones still read.
+const LIKELY_RECORD_BYTES: u64 = 2048;
+/// A guess at a series' labels, beside the longest symbol.
+const LIKELY_LABEL_BYTES: u64 = 256;
+
+pub(super) struct BlockListing {
+    block: Arc<Block>,
+    selection: Selection,
+    /// For each selector.
+    candidates: Vec<Candidates>,
+    metrics: Vec<Metric>,
+    /// The size of all series, and the share of them that the candidates are at most.
+    size: Size,
+    share: f64,
+    disordering_lists: OnceLock<Vec<PostingsList>>,
+}
+
+struct Metric {
+    name: Bytes,
+    series: u32,
+    /// The offset of its postings list. Series without a metric name have none.
+    list: Option<u64>,
+}
+
+impl BlockListing {
+    pub(super) fn new(block: Arc<Block>, selection: &Selection) -> Result<Self> {
+        let index = block.index()?;
+        let find = || {
+            let candidates = selection.selectors.iter().map(|selector| Candidates::of(index, selector));
+            let candidates = candidates.collect::<Result<Vec<_>, _>>()?;
+            let most = candidates.iter().map(Candidates::count).sum::<Option<usize>>();
+            let series = index.postings(b"")?.pop().map(|all| index.series_count(all.list));
+            let metrics = if most == Some(0) { Vec::new() } else { metrics(index, selection, series)? };
+            Ok((candidates, most, series.unwrap_or(0) as u64, metrics))
+        };
+        let (candidates, most, series, metrics) = find().map_err(|damage| block.in_index(damage))?;
+        let label_bytes = series * (LIKELY_LABEL_BYTES + index.longest_symbol as u64);
+        Ok(Self {
+            selection: Selection { span: block.stored_span(selection.span), ..selection.clone() },
+            candidates,
+            metrics,
+            size: Size { series, samples: block.samples, label_bytes },
+            share: most.map_or(1.0, |most| (most as f64 / series as f64).min(1.0)),
+            disordering_lists: OnceLock::new(),
+            block,
+        })
+    }
+
+    /// Calls `visit` with the segment, offset and span of each of a series' chunks that may hold wanted times.
+    #[inline(always)]
+    pub(super) fn for_each_chunk<'a>(
+        &'a self,
+        index: &Index,
+        id: u32,
+        mut visit: impl FnMut(&'a Arc<Segment>, u32, Span) -> Result<()>,
+    ) -> Result<()> {
+        let locate = |damage| self.block.in_index(damage);
+        index.chunks(id, locate, |span, reference| {
+            if !span.overlaps(self.selection.span) {
+                return Ok(());
+            }
+            let missing = || locate(Fault::Invalid("chunk reference: a file is missing from chunks/").at(0));
+            visit(self.block.segments.get((reference >> 32) as usize).ok_or_else(missing)?, reference as u32, span)
+        })
+    }
+
+    fn ids(&self, index: &Index, metric: &Metric) -> Result<Vec<u32>, Damage> {
+        let mut ids: Vec<_> = match metric.list {
+            Some(list) => index.list(list)?.ids().collect(),
+            None => nameless(index)?,
+        };
+        if !self.selection.has_every_series() {
+            let all = self.selection.selectors.iter().zip(&self.candidates);
+            let allowed: Vec<_> = all.filter(|(selector, _)| selector.allows_metric(&metric.name)).collect();
+            ids.retain(|&id| allowed.iter().any(|(_, candidates)| candidates.contains(id)));
+        }
+        Ok(ids)
+    }
+}
+
+/// The metrics that `selection` allows, in order. The block has `series` in all, if it says.
+fn metrics(index: &Index, selection: &Selection, series: Option<usize>) -> Result<Vec<Metric>, Damage> {
+    let is_allowed = |name: &[u8]| selection.selectors.iter().any(|selector| selector.allows_metric(name));
+    let mut named = index.postings(METRIC_NAME.as_bytes())?;
+    named.retain(|metric| !metric.value.is_empty());
+    named.sort_by_key(|metric| metric.value);
+    let mut metrics = Vec::new();
+    if let Some(all) = series.filter(|_| is_allowed(b"")) {
+        let series = all.abs_diff(named.iter().map(|metric| index.series_count(metric.list)).sum()) as u32;
+        metrics.extend((series > 0).then(|| Metric { name: Bytes::new(), series, list: None }));
+    }
+    metrics.extend(named.iter().filter(|metric| is_allowed(metric.value)).map(|metric| Metric {
+        name: index.share(metric.value),
+        series: index.series_count(metric.list) as u32,
+        list: Some(metric.list),
+    }));
+    Ok(metrics)
+}
+
+/// The series in none of the metrics' lists.
+fn nameless(index: &Index) -> Result<Vec<u32>, Damage> {
+    let Some(all) = index.postings(b"")?.pop() else { return Ok(Vec::new()) };
+    let metrics = index.postings(METRIC_NAME.as_bytes())?;
+    let named = IdSet::of(index, metrics.iter().filter(|metric| !metric.value.is_empty()).map(|metric| metric.list))?;
+    Ok(index.list(all.list)?.ids().filter(|&id| !named.contains(id)).collect())
+}
+
+impl Listing for BlockListing {
+    fn group_count(&self) -> usize {
+        self.metrics.len()
+    }
+
+    fn outline(&self, group: usize) -> Outline<'_> {
+        let Metric { name, series, .. } = &self.metrics[group];
+        let size = self.size.of((f64::from(*series) * self.share).ceil() as u64);
+        Outline { first_metric: name, last_metric: name, size }
+    }
+
+    fn series(&self, group: usize) -> Result<Ids> {
+        Ok(self.ids(self.block.index()?, &self.metrics[group]).map_err(|damage| self.block.in_index(damage))?.into())
+    }
+
+    fn is_sorted(&self, group: usize, ids: &[u32]) -> Result<bool> {
+        let [first, .., last] = *ids else { return Ok(true) };
+        let lists = match self.disordering_lists.get() {
+            Some(lists) => lists,
+            None => {
+                let index = self.block.index()?;
+                let lists = index.disordering_lists.iter().map(|&list| index.list(list)).collect::<Result<_, _>>();
+                let lists = lists.map_err(|damage| self.block.in_index(damage))?;
+                self.disordering_lists.get_or_init(|| lists)
+            }
+        };
+        Ok(self.metrics[group].list.is_some() && !lists.iter().any(|list| list.has_any(first, last)))
+    }
+
+    fn may_repeat_series(&self) -> bool {
+        self.block.index().is_ok_and(|index| index.has_empty_values)
+    }
+
+    fn labels(self: Arc<Self>, _: usize) -> Result<Arc<dyn LabelReader>> {
+        Ok(self.block.clone())
+    }
+
+    fn label_values(&self, label: &[u8], visit: &mut dyn FnMut(&[u8])) -> Result<()> {
+        let postings = self.block.index()?.postings(label).map_err(|damage| self.block.in_index(damage))?;
+        postings.iter().filter(|posting| !posting.value.is_empty()).for_each(|posting| visit(posting.value));
+        Ok(())
+    }
+
+    fn is_remote(&self) -> bool {
+        !self.block.is_resident()
+    }
+
+    fn announce(&self, series: &[(usize, &[u32])]) -> Result<()> {
+        if self.block.is_resident() {
+            return Ok(());
+        }
+        let (index, mut ranges) = (self.block.index()?, Vec::new());
+        for &id in series.iter().flat_map(|(_, ids)| *ids) {
+            self.for_each_chunk(index, id, |segment, offset, _| {
+                ranges.push((segment, u64::from(offset)..u64::from(offset) + LIKELY_RECORD_BYTES));
+                Ok(())
+            })?;
+        }
+        ranges.sort_by_key(|(segment, _)| Arc::as_ptr(segment));
+        for ranges in ranges.chunk_by(|(a, _), (b, _)| Arc::ptr_eq(a, b)) {
+            ranges[0].0.blob.prefetch(&ranges.iter().map(|(_, range)| range.clone()).collect::<Vec<_>>());
+        }
+        Ok(())
+    }
+
+    fn cursor(&self, _: usize) -> Result<Box<dyn ChunkCursor + '_>> {
+        Ok(Box::new(BlockCursor { listing: self, index: self.block.index()?, latest: None }))
+    }
+}
+
+struct BlockCursor<'a> {
+    listing: &'a BlockListing,
+    index: &'a Index,
+    /// The segment of the latest chunk, and what the list of chunks calls it.
+    latest: Option<(&'a Arc<Segment>, u32)>,
+}
+
+impl ChunkCursor for BlockCursor<'_> {
+    fn push_chunks(&mut self, id: u32, list: &mut ChunkList) -> Result<()> {
+        let (first, deleted) = (list.chunks.len(), self.listing.block.tombstones.of(id.into()));
+        self.listing.for_each_chunk(self.index, id, |segment, offset, span| {
+            let chunk = match segment.chunk_in_place(offset, span) {
+                Some(chunk) => {
+                    self.latest.take_if(|(latest, _)| !Arc::ptr_eq(latest, segment));
+                    Chunk {
+                        store: self.latest.get_or_insert_with(|| (segment, list.add_store(segment.clone()))).1,
+                        ..chunk
+                    }
+                }
+                None => {
+                    let (loose, chunk) = segment.fetch_chunk(offset, span)?;
+                    Chunk { store: list.add_store(Arc::new(loose)), ..chunk }
+                }
+            };
+            push_surviving(chunk, deleted, &mut list.chunks);
+            Ok(())
+        })?;
+        // Faulty writers have left chunks out of order.
+        if !list.chunks[first..].is_sorted_by_key(|chunk| chunk.span.min) {
+            list.chunks[first..].sort_by_key(|chunk| chunk.span.min);
+        }
+        Ok(())
+    }
+}
