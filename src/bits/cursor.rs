@@ -87,6 +87,15 @@ impl<'a> Cursor<'a> {
         Err(if self.rest.len() < 10 { Fault::Truncated.at(self.position()) } else { self.invalid("varint") })
     }
 
+    /// As [`varint`](Self::varint), without a branch on its length: for fields whose size cannot be foreseen.
+    #[inline(always)]
+    pub(crate) fn varint_of_any_size(&mut self) -> Result<u64, Damage> {
+        let word = self.rest.first_chunk().map_or(u64::MAX, |word| u64::from_le_bytes(*word));
+        let Some((value, len)) = short_varint(word) else { return self.varint() };
+        self.rest = &self.rest[len..];
+        Ok(value)
+    }
+
     /// Passes over `count` varints, a word at a time: each ends at a byte whose top bit is clear.
     #[inline(always)]
     pub(crate) fn skip_varints(&mut self, mut count: usize) -> Result<(), Damage> {
@@ -128,6 +137,16 @@ impl<'a> Cursor<'a> {
     pub(crate) fn text(&mut self) -> Result<&'a str, Damage> {
         std::str::from_utf8(self.str()?).map_err(|_| self.invalid("UTF-8"))
     }
+}
+
+/// The varint that starts at the low byte of `word` and its length, if that is at most seven bytes.
+#[inline(always)]
+pub(super) fn short_varint(word: u64) -> Option<(u64, usize)> {
+    let ends = !word & 0x0080_8080_8080_8080;
+    let groups = word & (ends ^ ends.wrapping_sub(1));
+    let pairs = groups & 0x007f_007f_007f_007f | (groups & 0x7f00_7f00_7f00_7f00) >> 1;
+    let quads = pairs & 0x0000_3fff_0000_3fff | (pairs & 0x3fff_0000_3fff_0000) >> 2;
+    (ends != 0).then(|| (quads & 0x0fff_ffff | (quads >> 32) << 28, ends.trailing_zeros() as usize / 8 + 1))
 }
 
 #[inline(always)]

@@ -1,5 +1,6 @@
 //! A bit reader that refills a whole word with one unaligned load.
 
+use super::cursor::short_varint;
 use super::unzigzag;
 use crate::{Damage, Fault};
 
@@ -80,14 +81,9 @@ impl<'a> BitReader<'a> {
     #[inline(always)]
     pub fn varint(&mut self) -> Result<u64, Damage> {
         // Seven bytes hold any timestamp in milliseconds, so that case needs no loop.
-        let word = self.peek().swap_bytes();
-        let len = (!word & 0x0080_8080_8080_8080).trailing_zeros() + 1;
-        if len <= 56 {
-            self.skip(len);
-            let groups = word & ((1 << len) - 1);
-            let pairs = groups & 0x007f_007f_007f_007f | (groups & 0x7f00_7f00_7f00_7f00) >> 1;
-            let quads = pairs & 0x0000_3fff_0000_3fff | (pairs & 0x3fff_0000_3fff_0000) >> 2;
-            return Ok(quads & 0x0fff_ffff | (quads >> 32) << 28);
+        if let Some((value, len)) = short_varint(self.peek().swap_bytes()) {
+            self.skip(8 * len as u32);
+            return Ok(value);
         }
         let mut value = 0;
         for shift in (0..64).step_by(7) {

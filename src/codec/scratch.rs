@@ -13,6 +13,19 @@ thread_local! {
     static SPARE: RefCell<[Vec<Box<[u64]>>; SIZES]> = const { RefCell::new([const { Vec::new() }; SIZES]) };
 }
 
+/// Enough for any sequence that is being decoded: at each depth its runs and their lengths, and then its tiers.
+const DECODING_WORDS: usize = 7 * super::MAX_VALUES;
+
+thread_local! {
+    static DECODING: RefCell<Box<[u64]>> = RefCell::new(vec![0; DECODING_WORDS].into());
+}
+
+/// Gives a decoder all its working memory at once. Only the part that it uses is ever touched.
+#[inline(always)]
+pub(super) fn for_decoding<T>(decode: impl FnOnce(&mut [u64]) -> T) -> T {
+    DECODING.with_borrow_mut(|words| decode(words))
+}
+
 /// Words with arbitrary contents, returned to the thread's pool on drop.
 pub(crate) struct Scratch {
     words: Box<[u64]>,

@@ -1,6 +1,7 @@
 //! A block's `index`: symbols, postings lists and series entries, each checked when it is read.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use bytes::Bytes;
 
@@ -16,6 +17,8 @@ pub(super) struct Index {
     /// In version 1, references are file offsets.
     is_v1: bool,
     symbol_table: Range<usize>,
+    /// From there to the end of the file.
+    symbol_text: Bytes,
     /// Each symbol's start and length.
     symbols: Vec<(u32, u32)>,
     /// Whether a symbol may hold a byte that a key cannot take as it is.
@@ -28,6 +31,7 @@ pub(super) struct Index {
     /// those whose names come before the metric name's, and those with an empty value, which a scan takes as absent.
     pub(super) disordering_lists: Vec<u64>,
     pub(super) has_empty_values: bool,
+    are_symbols_sorted: OnceLock<bool>,
 }
 
 /// Consecutive entries of the postings offset table that share a label name.
@@ -96,6 +100,8 @@ impl Index {
             has_bare_names: names.iter().all(|run| run.name.is_empty() || is_bare(&bytes[run.name.clone()], false)),
             disordering_lists,
             has_empty_values,
+            are_symbols_sorted: OnceLock::new(),
+            symbol_text: bytes.slice(symbol_table.start..),
             symbol_table,
             symbols,
             names,
@@ -169,6 +175,28 @@ impl Index {
         Ok(())
     }
 
+    /// Whether references to symbols compare as the symbols do, and no label has an empty value.
+    pub(super) fn has_ordered_symbols(&self) -> bool {
+        let is_sorted = || self.symbols.is_sorted_by(|a, b| self.text_of(a) < self.text_of(b));
+        !self.is_v1 && !self.has_empty_values && *self.are_symbols_sorted.get_or_init(is_sorted)
+    }
+
+    fn text_of(&self, &(start, len): &(u32, u32)) -> &[u8] {
+        &self.symbol_text[start as usize..][..len as usize]
+    }
+
+    /// The reference to a symbol, among ordered ones.
+    pub(super) fn reference_to(&self, text: &[u8]) -> Option<u32> {
+        self.symbols.binary_search_by(|symbol| self.text_of(symbol).cmp(text)).ok().map(|position| position as u32)
+    }
+
+    /// Visits the references to each of a series' names and values.
+    #[inline(always)]
+    pub(super) fn for_each_reference(&self, id: u32, mut visit: impl FnMut(u32, u32)) -> Result<(), Damage> {
+        let (mut body, labels) = self.entry(id)?;
+        (0..labels).try_for_each(|_| Ok(visit(body.varint()? as u32, body.varint()? as u32)))
+    }
+
     /// A series' value of one label, with the reference to its symbol.
     #[inline(always)]
     pub(super) fn value(&self, id: u32, label: &[u8]) -> Result<Option<(u64, &[u8])>, Damage> {
@@ -207,16 +235,15 @@ impl Index {
     }
 
     #[inline(always)]
-    fn symbol(&self, reference: u64) -> Option<Field<'_>> {
-        let (start, len) = if self.is_v1 {
-            let mut cursor = Cursor::at(&self.bytes[..self.symbol_table.end], reference).ok()?;
-            let len = cursor.str().ok()?.len();
-            (cursor.position() - len, len)
-        } else {
-            let &(start, len) = self.symbols.get(reference as usize)?;
-            (self.symbol_table.start + start as usize, len as usize)
-        };
-        Some(Field::within(&self.bytes, start, len))
+    pub(super) fn symbol(&self, reference: u64) -> Option<Field<'_>> {
+        if self.is_v1 {
+            return Cursor::at(&self.bytes[..self.symbol_table.end], reference)
+                .and_then(|mut it| it.str())
+                .ok()
+                .map(Field::of);
+        }
+        let &(start, len) = self.symbols.get(reference as usize)?;
+        Some(Field::within(&self.symbol_text, start, len))
     }
 }
 

@@ -14,7 +14,9 @@ use crate::series::{Kind, Kinds};
 use crate::source::{Listing, Selection};
 
 /// A walk over chunk headers is cut into stretches of about this many series.
-const SERIES_A_STRETCH: usize = 8192;
+const SERIES_A_STRETCH: usize = 4096;
+/// Each header is a cache miss, and tells where the next is. Walking several stretches in turn lets the misses overlap.
+const STRETCHES_AT_A_TIME: usize = 16;
 
 /// The kinds of the chunks seen so far.
 #[derive(Default)]
@@ -55,14 +57,18 @@ fn in_any<T: Sync>(parts: &[T], kinds: impl Fn(&T) -> Result<Kinds> + Sync + Sen
 
 /// Walks every segment from one record to the next.
 pub(super) fn of_all(block: &Block) -> Result<Kinds> {
-    let walk = |(segment, offsets): &(&Arc<Segment>, Range<u64>)| {
-        let (mut found, mut offset) = (Found::default(), offsets.start);
-        while offset < offsets.end {
-            offset = found.add(segment, offset)?;
+    let walk = |stretches: &&[(&Arc<Segment>, Range<u64>)]| {
+        let (mut found, mut stretches) = (Found::default(), stretches.to_vec());
+        while !stretches.is_empty() {
+            stretches.retain(|(_, offsets)| !offsets.is_empty());
+            for (segment, offsets) in &mut stretches {
+                offsets.start = found.add(segment, offsets.start)?;
+                segment.prefetch(offsets.start..offsets.start + 1);
+            }
         }
         Ok(found.finish())
     };
-    in_any(&stretches(block)?, walk)
+    in_any(&stretches(block)?.chunks(STRETCHES_AT_A_TIME).collect::<Vec<_>>(), walk)
 }
 
 /// Cuts the segments where the chunks of some evenly spaced series start.
@@ -89,7 +95,8 @@ fn stretches(block: &Block) -> Result<Vec<(&Arc<Segment>, Range<u64>)>> {
 
 /// Looks only at the chunks that `selection` reads.
 pub(super) fn of_selected(block: &Arc<Block>, selection: &Selection) -> Result<Kinds> {
-    let (listing, index) = (BlockListing::new(block.clone(), selection)?, block.index()?);
+    let (listing, index) =
+        (BlockListing::new(block.clone(), &Selection { wants_order: false, ..selection.clone() })?, block.index()?);
     let of_group = |&group: &usize| {
         let mut found = Found::default();
         for &id in &listing.series(group)? {

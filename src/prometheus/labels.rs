@@ -1,11 +1,13 @@
 //! The labels of a block's series. A value's code is the reference to its symbol.
 
 use super::block::Block;
-use crate::Result;
 use crate::series::{Field, LabelSink, PlainTexts, escape, spell_pairs};
+use crate::simd::vectorized;
 use crate::source::{CodeSpace, LabelReader, SeriesKeys};
+use crate::{Result, SimdLevel};
 
 impl Block {
+    #[inline(always)]
     fn spell(&self, ids: &[u32], sink: &mut impl LabelSink) -> Result<()> {
         let (index, mut pairs) = (self.index()?, Vec::with_capacity(16));
         for &id in ids {
@@ -29,11 +31,15 @@ impl Block {
 
 impl LabelReader for Block {
     fn keys(&self, ids: &[u32], keys: &mut SeriesKeys) -> Result<()> {
-        self.spell(ids, keys)
+        vectorized!(SimdLevel::default(), _ => self.spell(ids, keys))
     }
 
     fn texts(&self, ids: &[u32], texts: &mut PlainTexts) -> Result<bool> {
-        if self.index()?.has_bare_names { self.spell(ids, texts).map(|()| true) } else { Ok(false) }
+        if self.index()?.has_bare_names {
+            vectorized!(texts.level(), _ => self.spell(ids, texts)).map(|()| true)
+        } else {
+            Ok(false)
+        }
     }
 
     fn codes(&self, ids: &[u32], label: &[u8], codes: &mut Vec<u32>) -> Result<Option<CodeSpace>> {

@@ -6,6 +6,7 @@ use bytes::Bytes;
 
 use super::block::Block;
 use super::index::{Index, PostingsList};
+use super::order;
 use super::postings::{Candidates, IdSet};
 use super::segment::Segment;
 use super::tombstones::push_surviving;
@@ -79,6 +80,19 @@ impl BlockListing {
         })
     }
 
+    /// Whether the index has these rising `ids` of a group in a scan's order.
+    fn is_stored_in_order(&self, index: &Index, group: usize, ids: &[u32]) -> Result<bool, Damage> {
+        let [first, .., last] = *ids else { return Ok(true) };
+        let lists = match self.disordering_lists.get() {
+            Some(lists) => lists,
+            None => {
+                let lists = index.disordering_lists.iter().map(|&list| index.list(list)).collect::<Result<_, _>>()?;
+                self.disordering_lists.get_or_init(|| lists)
+            }
+        };
+        Ok(self.metrics[group].list.is_some() && !lists.iter().any(|list| list.has_any(first, last)))
+    }
+
     fn ids(&self, index: &Index, metric: &Metric) -> Result<Vec<u32>, Damage> {
         let mut ids: Vec<_> = match metric.list {
             Some(list) => index.list(list)?.ids().collect(),
@@ -132,21 +146,26 @@ impl Listing for BlockListing {
     }
 
     fn series(&self, group: usize) -> Result<Ids> {
-        Ok(self.ids(self.block.index()?, &self.metrics[group]).map_err(|damage| self.block.in_index(damage))?.into())
+        let index = self.block.index()?;
+        let find = || {
+            let mut ids = self.ids(index, &self.metrics[group])?;
+            if self.selection.wants_order
+                && !self.is_stored_in_order(index, group, &ids)?
+                && index.has_ordered_symbols()
+            {
+                order::sort(index, &mut ids)?;
+            }
+            Ok(ids.into())
+        };
+        find().map_err(|damage| self.block.in_index(damage))
     }
 
     fn is_sorted(&self, group: usize, ids: &[u32]) -> Result<bool> {
-        let [first, .., last] = *ids else { return Ok(true) };
-        let lists = match self.disordering_lists.get() {
-            Some(lists) => lists,
-            None => {
-                let index = self.block.index()?;
-                let lists = index.disordering_lists.iter().map(|&list| index.list(list)).collect::<Result<_, _>>();
-                let lists = lists.map_err(|damage| self.block.in_index(damage))?;
-                self.disordering_lists.get_or_init(|| lists)
-            }
-        };
-        Ok(self.metrics[group].list.is_some() && !lists.iter().any(|list| list.has_any(first, last)))
+        let index = self.block.index()?;
+        // The test of the symbols is slow, so it is made only once some metric has needed it.
+        let is_in_order =
+            ids.is_sorted() && self.is_stored_in_order(index, group, ids).map_err(|it| self.block.in_index(it))?;
+        Ok(is_in_order || self.selection.wants_order && index.has_ordered_symbols())
     }
 
     fn may_repeat_series(&self) -> bool {

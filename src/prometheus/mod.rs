@@ -14,6 +14,7 @@ mod kinds;
 mod labels;
 mod listing;
 mod meta;
+mod order;
 mod postings;
 mod rules;
 mod segment;

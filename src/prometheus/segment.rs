@@ -2,6 +2,7 @@
 //!
 //! A resident segment is read in place. Any other is read by range, a record at a time.
 
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -17,7 +18,7 @@ use crate::storage::Blob;
 use crate::{Damage, Error, Fault, Result};
 
 pub(super) const HEADER: [u8; 8] = [0x85, 0xBD, 0x40, 0xDD, 1, 0, 0, 0];
-const LOOKAHEAD: usize = 2048;
+const LOOKAHEAD: u64 = 4096;
 const MAX_LENGTH_BYTES: u64 = 10;
 
 #[derive(Clone)]
@@ -125,17 +126,17 @@ impl Segment {
         self.aggregate.is_some()
     }
 
-    /// Asks for the bytes some way ahead of a record. Records are mostly read in file order, and each is a cache miss.
+    /// Asks the CPU for some bytes of a resident segment.
     #[inline(always)]
-    fn look_ahead(&self, offset: u64, record: &Record<'_>) {
-        crate::bulk::prefetch(&self.bytes, offset as usize + LOOKAHEAD..record.end() as usize + LOOKAHEAD);
+    pub(super) fn prefetch(&self, offsets: Range<u64>) {
+        crate::bulk::prefetch(&self.bytes, offsets.start as usize..offsets.end as usize);
     }
 
     /// The chunk at `offset` of a resident segment, what [its header says](Encoded::header_kinds), and where it ends.
     #[inline(always)]
     pub(super) fn header(&self, offset: u64) -> Result<(Encoded<'_>, (Kind, Option<bool>), u64)> {
         let record = Record::at(&self.bytes, offset).map_err(|damage| self.damaged(damage))?;
-        self.look_ahead(offset, &record);
+
         let blame = |damage| self.damaged(record.blame(damage));
         let chunk = self.aggregate.map_or(Ok(record.chunk), |aggregate| aggregate.slot(record.chunk)).map_err(blame)?;
         Ok((chunk, chunk.header_kinds().map_err(blame)?, record.end()))
@@ -145,7 +146,8 @@ impl Segment {
     #[inline(always)]
     pub(super) fn chunk_in_place(&self, offset: u32, span: Span) -> Option<Chunk> {
         let record = Record::at(&self.bytes, offset.into()).ok().filter(|_| self.aggregate.is_none())?;
-        self.look_ahead(offset.into(), &record);
+        // Records are mostly read in file order, and each is a cache miss.
+        self.prefetch(u64::from(offset) + LOOKAHEAD..record.end() + LOOKAHEAD);
         record.chunk.listed(offset, span).ok()
     }
 

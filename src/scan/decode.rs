@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::overlap::{self, Overlap};
-use super::task::Combining;
+
 use super::{Task, replicas};
 use crate::series::{Omission, RowsMut, STALE_BITS, Span};
 use crate::simd::vectorized;
@@ -49,11 +49,42 @@ pub(super) fn decode_step(
         rescale(task, chunks, rows, first)?;
     }
 
-    let constant = |chunk: &Chunk| (skips_constants && chunk.is_constant).then_some(chunk.value);
-    let (mut next, mut kept, mut stale) = (first, first, 0);
-    // Stale markers are rare, so one look over all rows clears most chunks that may have them.
     let end = first + task.parts[parts.clone()].iter().map(|part| part.rows).sum::<usize>();
-    let mut clear_until = if plan.keeps_stale { end } else { first };
+    // Stale markers are rare, so one look over all rows clears most chunks that may have them.
+    let clear_until = match plan.keeps_stale || !chunks.iter().any(|chunk| chunk.may_be_stale) {
+        true => end,
+        false if rows.extras.kinds.len() > first || !chunks.iter().all(|chunk| chunk.may_be_stale) => first,
+        false => find_stale(plan.level, rows, first..end).unwrap_or(end),
+    };
+    if task.is_trimmed_or_merged || clear_until < end {
+        return arrange(task, parts, (first, clear_until), skips_constants, rows, segments);
+    }
+    let (mut next, mut start) = (first, task.chunk_range(parts.clone()).start);
+    for part in &task.parts[parts] {
+        let own = &task.list.chunks[std::mem::replace(&mut start, part.end as usize)..part.end as usize];
+        if skips_constants {
+            for chunk in own {
+                push_segment(segments, part.series as usize, next..next + chunk.samples as usize, chunk.constant());
+                next += chunk.samples as usize;
+            }
+        } else {
+            push_segment(segments, part.series as usize, next..next + part.rows, None);
+            next += part.rows;
+        }
+    }
+    Ok(())
+}
+
+/// Trims, merges and filters the decoded rows of `parts`, which start at `first`. None before `clear_until` is stale.
+fn arrange(
+    task: &Task,
+    parts: Range<usize>,
+    (first, clear_until): (usize, usize),
+    skips_constants: bool,
+    rows: &mut RowsMut<'_>,
+    segments: &mut Vec<Segment>,
+) -> Result<()> {
+    let (plan, (mut next, mut kept, mut stale)) = (&task.pass.plan, (first, first, 0));
     for index in parts {
         let (part, ids) = (&task.parts[index], task.chunk_range(index..index + 1));
         let (series, mut overlap) = (part.series as usize, None::<Overlap>);
@@ -65,23 +96,19 @@ pub(super) fn decode_step(
                 let inside = chunk.span.positions_in(&rows.times[range.clone()]);
                 range = range.start + inside.start..range.start + inside.end;
             }
-            if let Combining::Merge { first_place, .. } = part.combining {
+            if let Some(first_place) = part.first_place {
                 overlap.get_or_insert_default().add(&task.places[first_place as usize + position], range);
                 continue;
             }
-            if chunk.may_be_stale && clear_until < range.end {
-                let until = if rows.extras.kinds.len() > range.start { range.end } else { end };
-                clear_until = find_stale(plan.level, rows, range.start..until).unwrap_or(until);
-            }
             let len =
                 keep(plan.level, rows, range.clone(), kept, chunk.may_be_stale && clear_until < range.end, &mut count);
-            push_segment(segments, series, kept..kept + len, constant(chunk));
+            push_segment(segments, series, kept..kept + len, chunk.constant().filter(|_| skips_constants));
             kept += len;
         }
-        if let Some((overlap, Combining::Merge { chosen, .. })) = overlap.zip(Some(&part.combining)) {
-            let merged = match chosen {
-                Some(span) => replicas::join(task, series, **span, overlap, rows, kept)?,
-                None => overlap::merge(task, series, Span::ALL, overlap, rows, kept)?,
+        if let Some(overlap) = overlap {
+            let merged = match task.chosen.binary_search_by_key(&index, |&(part, _)| part) {
+                Ok(position) => replicas::join(task, series, task.chosen[position].1, overlap, rows, kept)?,
+                Err(_) => overlap::merge(task, series, Span::ALL, overlap, rows, kept)?,
             };
             let len = keep(plan.level, rows, kept..kept + merged, kept, !plan.keeps_stale, &mut count);
             push_segment(segments, series, kept..kept + len, None);

@@ -3,14 +3,15 @@
 //! One source's series that are in order already are lined up without reading a label. Any others are *joined*: their
 //! keys are spelled out, equal ones become one series, and those are sorted.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::SeriesBatch;
 use super::pass::Pass;
 use super::slices::{KEYS_AT_A_TIME, Slice};
 use crate::Result;
-use crate::series::{Interner, SeriesList};
-use crate::source::SeriesKeys;
+use crate::series::{Interner, SeriesList, ranks};
+use crate::source::{Ids, SeriesKeys};
 
 /// A series as one source lists it.
 #[derive(Debug, Clone, Copy, Default)]
@@ -24,66 +25,71 @@ pub(super) struct Stored {
     pub(super) from_prometheus: bool,
 }
 
+/// Consecutive series of a lineup.
+pub(super) enum Stretch {
+    /// Each is stored once, in this group.
+    Apart { group: u32, ids: Ids },
+    /// The places of each in turn, in the order of the sources, and how many each has.
+    Joined { stored: VecDeque<Stored>, counts: VecDeque<u32> },
+}
+
 pub(super) struct Lineup {
     /// Each one's input, and its number there.
     pub(super) groups: Vec<(usize, usize)>,
     pub(super) series: SeriesBatch,
-    /// Those of each series in turn, in the order of the sources.
-    stored: Vec<Stored>,
-    /// Where each series starts in `stored`, and where the last ends.
-    starts: Vec<u32>,
-    /// The positions of the series that are still to be planned.
-    pub(super) unplanned: std::vec::IntoIter<u32>,
+    /// The series that are still to be planned, which are the last of `series`.
+    pub(super) unplanned: VecDeque<Stretch>,
+    pub(super) planned: u32,
+}
+
+impl Stretch {
+    /// Takes one verdict for each of its series, and keeps those that pass.
+    fn retain(&mut self, passes: &mut impl Iterator<Item = bool>) {
+        match self {
+            Self::Apart { ids, .. } => *ids = ids.iter().copied().filter(|_| passes.next() == Some(true)).collect(),
+            Self::Joined { stored, counts } => {
+                let verdicts: Vec<_> = counts.iter().copied().zip(passes).collect();
+                let mut each = verdicts.iter().flat_map(|&(count, passes)| std::iter::repeat_n(passes, count as usize));
+                stored.retain(|_| each.next() == Some(true));
+                *counts = verdicts.iter().filter_map(|&(count, passes)| passes.then_some(count)).collect();
+            }
+        }
+    }
 }
 
 impl Lineup {
     /// Also applies the plan's filter, and announces the series that pass.
     pub(super) fn of(pass: &Pass, slices: &[Slice]) -> Result<Self> {
-        let count = slices.iter().map(|slice| slice.ids.len()).sum();
+        let groups = slices.iter().map(|slice| (slice.input, slice.group)).collect();
         let mut this = Self {
-            groups: slices.iter().map(|slice| (slice.input, slice.group)).collect(),
+            groups,
             series: SeriesBatch::watched_by(pass.vigil.clone()),
-            stored: Vec::with_capacity(count),
-            starts: vec![0],
-            unplanned: Default::default(),
+            unplanned: VecDeque::new(),
+            planned: 0,
         };
         let is_apart = |slice: &Slice| slice.input == slices[0].input && pass.has_ordered_groups(slice.input);
         if pass.is_unordered || slices.iter().all(is_apart) {
             for (group, slice) in slices.iter().enumerate() {
                 if slice.is_sorted(pass)? {
-                    this.add(pass, group, slice)
+                    this.series.push_ids(&slice.labels(pass)?, slice.ids.iter().copied());
+                    this.unplanned.push_back(Stretch::Apart { group: group as u32, ids: slice.ids.clone() });
                 } else {
-                    this.join(pass, slices, group..group + 1)
-                }?;
+                    this.join(pass, slices, group..group + 1)?;
+                }
             }
         } else {
             this.join(pass, slices, 0..slices.len())?;
         }
-        let mut kept: Vec<_> = (0..this.series.len() as u32).collect();
-        if let Some(filter) = pass.plan.filter.as_ref().filter(|_| count > 0) {
-            let passes = filter(&this.series)?;
-            kept.retain(|&position| passes.get(position as usize) != Some(&false));
+        if let Some(filter) = pass.plan.filter.as_ref().filter(|_| !this.series.is_empty()) {
+            let mut passes = filter(&this.series)?;
+            passes.resize(this.series.len(), true);
+            this.series = this
+                .series
+                .pick(&(0..).zip(&passes).filter_map(|(at, passes)| passes.then_some(at)).collect::<Vec<_>>());
+            let mut passes = passes.into_iter();
+            this.unplanned.iter_mut().for_each(|stretch| stretch.retain(&mut passes));
         }
-        this.unplanned = kept.into_iter();
         this.announce(pass).map(|()| this)
-    }
-
-    pub(super) fn with_unplanned(self, unplanned: std::vec::IntoIter<u32>) -> Self {
-        Self { unplanned, ..self }
-    }
-
-    #[inline(always)]
-    pub(super) fn stored(&self, series: u32) -> &[Stored] {
-        &self.stored[self.starts[series as usize] as usize..self.starts[series as usize + 1] as usize]
-    }
-
-    fn add(&mut self, pass: &Pass, group: usize, slice: &Slice) -> Result<()> {
-        let (first, from_prometheus) =
-            (self.stored.len() as u32, pass.member(slice.input).source.info().is_of_prometheus);
-        self.stored.extend(slice.ids.iter().map(|&id| Stored { group: group as u32, id, replica: 0, from_prometheus }));
-        self.starts.extend(first + 1..=self.stored.len() as u32);
-        self.series.push_ids(&slice.labels(pass)?, slice.ids.iter().copied());
-        Ok(())
     }
 
     fn join(&mut self, pass: &Pass, slices: &[Slice], groups: std::ops::Range<usize>) -> Result<()> {
@@ -106,26 +112,20 @@ impl Lineup {
             }
         }
         // A counting sort: `next` is first each series' count of places, and then where its next one goes.
-        let (order, mut next) = (distinct.sorted(), vec![0; distinct.len()]);
+        let (order, mut next, mut end) = (distinct.sorted(), vec![0; distinct.len()], 0);
         found.iter().for_each(|&(number, _)| next[number as usize] += 1);
-        let (first, mut end) = (self.series.len() as u32, self.stored.len() as u32);
-        for &number in &order {
-            end += std::mem::replace(&mut next[number as usize], end);
-            self.starts.push(end);
+        let counts = order.iter().map(|&number| next[number as usize]).collect();
+        order.iter().for_each(|&number| end += std::mem::replace(&mut next[number as usize], end));
+        let ranks = ranks(replicas.sorted());
+        let (mut stored, mut from_prometheus) = (vec![Stored::default(); found.len()], vec![true; order.len()]);
+        for (number, place) in found.into_iter().map(|(number, place)| (number as usize, place)) {
+            stored[next[number] as usize] = Stored { replica: ranks[place.replica as usize], ..place };
+            next[number] += 1;
+            from_prometheus[number] &= place.from_prometheus;
         }
-        let mut ranks = vec![0; replicas.len()];
-        replicas.sorted().into_iter().zip(0..).for_each(|(number, rank)| ranks[number as usize] = rank);
-        self.stored.resize(end as usize, Stored::default());
-        for (number, stored) in found {
-            self.stored[next[number as usize] as usize] = Stored { replica: ranks[stored.replica as usize], ..stored };
-            next[number as usize] += 1;
-        }
-        let mut joined = SeriesKeys { labels: SeriesList::of_keys(distinct), ..SeriesKeys::default() };
-        joined.from_prometheus.resize(order.len(), false);
-        for (&number, series) in order.iter().zip(first..) {
-            joined.from_prometheus[number as usize] = self.stored(series).iter().all(|stored| stored.from_prometheus);
-        }
+        let joined = SeriesKeys { labels: SeriesList::of_keys(distinct), from_prometheus, ..SeriesKeys::default() };
         self.series.push_ids(&(Arc::new(joined) as _), order.into_iter());
+        self.unplanned.push_back(Stretch::Joined { stored: stored.into(), counts });
         Ok(())
     }
 
@@ -134,8 +134,11 @@ impl Lineup {
             return Ok(());
         }
         let mut ids = vec![Vec::new(); self.groups.len()];
-        for stored in self.unplanned.as_slice().iter().flat_map(|&series| self.stored(series)) {
-            ids[stored.group as usize].push(stored.id);
+        for stretch in &self.unplanned {
+            match stretch {
+                Stretch::Apart { group, ids: own } => ids[*group as usize].extend_from_slice(own),
+                Stretch::Joined { stored, .. } => stored.iter().for_each(|it| ids[it.group as usize].push(it.id)),
+            }
         }
         let all: Vec<_> = self.groups.iter().zip(&ids).collect();
         for of_input in all.chunk_by(|((a, _), _), ((b, _), _)| a == b) {

@@ -89,6 +89,7 @@ impl Plan {
             span: Span::of(&self.dataset.with_context(&self.time_range), member.source.info().unit),
             // A skipped sample could have outranked another source's, and files leave stale markers out of their ranges.
             values: self.value_hint.clone().filter(|_| !self.keeps_stale && !self.dataset.has_overlaps()),
+            wants_order: !self.in_any_order || self.dataset.has_overlaps(),
         }
     }
 

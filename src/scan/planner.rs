@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::counted::Counted;
 use super::draft::Draft;
-use super::lineup::Lineup;
+use super::lineup::{Lineup, Stored, Stretch};
 use super::pass::Pass;
 use super::ranges::{Range, Step};
-use super::task::{Combining, Placed, STEP_ROWS};
+use super::task::{Placed, STEP_ROWS};
 use super::waiting::Waiting;
 use crate::Result;
 use crate::series::Span;
@@ -18,45 +18,89 @@ const TASKS_AT_A_TIME: usize = 32;
 
 /// Plans the next tasks of a lineup.
 pub(super) fn plan(pass: &Arc<Pass>, mut lineup: Lineup) -> Result<Step> {
-    let mut unplanned = std::mem::take(&mut lineup.unplanned);
-    let cursors = lineup.groups.iter().map(|_| None).collect();
+    let (cursors, draft) = (lineup.groups.iter().map(|_| None).collect(), Draft::new(pass, &lineup.series));
     let mut planner =
-        Planner { pass, lineup: &lineup, cursors, draft: Draft::new(pass, &lineup.series), places: Vec::new() };
-    while planner.draft.tasks.len() < TASKS_AT_A_TIME
-        && let Some(series) = unplanned.next()
+        Planner { pass, groups: &lineup.groups, cursors, draft, next: lineup.planned, places: Vec::new() };
+    while let Some(stretch) = lineup.unplanned.front_mut()
+        && planner.add_stretch(stretch)?
     {
-        planner.add_series(series)?;
+        lineup.unplanned.pop_front();
     }
+    lineup.planned = planner.next;
     planner.draft.close();
     let mut tasks = std::mem::take(&mut planner.draft.tasks);
     drop(planner);
     for task in tasks.iter_mut().filter(|_| !pass.plan.counted_by.is_empty()) {
         task.counted = Counted::new(&pass.plan.counted_by, &task.series)?;
     }
-    let rest = (unplanned.len() > 0).then(|| Range::Rest(Box::new(Lineup::with_unplanned(lineup, unplanned))));
+    let rest = (!lineup.unplanned.is_empty()).then(|| Range::Rest(lineup.into()));
     Ok(Step { tasks, rest: rest.into_iter().collect() })
 }
 
 struct Planner<'a> {
     pass: &'a Pass,
-    lineup: &'a Lineup,
+    groups: &'a [(usize, usize)],
     /// For each of the lineup's groups, once it is needed.
     cursors: Vec<Option<Box<dyn ChunkCursor + 'a>>>,
     draft: Draft<'a>,
+    /// The position in the lineup of the next series.
+    next: u32,
     /// Where the current series' chunks came from, and where those from each place end.
     places: Vec<(Placed, usize)>,
 }
 
 impl Planner<'_> {
-    /// Lists a series' chunks straight into the open task. If they overlap or are too many, they move on to wait.
+    fn has_enough(&self) -> bool {
+        self.draft.tasks.len() >= TASKS_AT_A_TIME
+    }
+
+    /// Takes series out of `stretch` until there are enough tasks. Returns whether it took all.
+    fn add_stretch(&mut self, stretch: &mut Stretch) -> Result<bool> {
+        match stretch {
+            Stretch::Apart { group, ids } => {
+                let member = self.pass.member(self.groups[*group as usize].0);
+                let (from_prometheus, mut rest) = (member.source.info().is_of_prometheus, &ids[..]);
+                let is_as_stored = member.scale == 1 && self.pass.context == self.pass.span;
+                while !self.has_enough()
+                    && let Some(&id) = rest.split_off_first()
+                {
+                    self.add_series(&[Stored { group: *group, id, replica: 0, from_prometheus }])?;
+                    if let Some(cursor) = self.cursors[*group as usize].as_mut().filter(|_| is_as_stored) {
+                        let (most_series, room) = self.draft.room();
+                        let count = cursor.push_single_chunks(
+                            &rest[..rest.len().min(most_series)],
+                            room,
+                            &mut self.draft.list.chunks,
+                        );
+                        self.draft.push_singles(self.next..self.next + count as u32);
+                        (self.next, rest) = (self.next + count as u32, &rest[count..]);
+                    }
+                }
+                *ids = ids.slice(ids.len() - rest.len(), rest.len());
+                Ok(ids.is_empty())
+            }
+            Stretch::Joined { stored, counts } => {
+                while !self.has_enough()
+                    && let Some(count) = counts.pop_front()
+                {
+                    self.add_series(&stored.make_contiguous()[..count as usize])?;
+                    stored.drain(..count as usize);
+                }
+                Ok(counts.is_empty())
+            }
+        }
+    }
+
+    /// Lists the next series' chunks straight into the open task. If they overlap or are too many, they move on to wait.
     #[inline(always)]
-    fn add_series(&mut self, series: u32) -> Result<()> {
-        let (pass, draft) = (self.pass, &mut self.draft);
+    fn add_series(&mut self, stored: &[Stored]) -> Result<()> {
+        let (pass, draft, series) = (self.pass, &mut self.draft, self.next);
+        self.next += 1;
         let first = draft.list.chunks.len();
         let (mut rows, mut weight, mut latest_end, mut are_apart) = (0, 0, None, true);
         self.places.clear();
-        for (holder, stored) in self.lineup.stored(series).iter().enumerate() {
-            let (input, group) = self.lineup.groups[stored.group as usize];
+        for (holder, stored) in stored.iter().enumerate() {
+            let (input, group) = self.groups[stored.group as usize];
             let (start, member) = (draft.list.chunks.len(), pass.inputs[input].member as u32);
             let cursor = match &mut self.cursors[stored.group as usize] {
                 Some(cursor) => cursor,
@@ -95,7 +139,7 @@ impl Planner<'_> {
             if !draft.has_room(weight) {
                 draft.close();
             }
-            draft.push_part(series, rows, weight, Combining::None);
+            draft.push_part(series, rows, weight, None);
         } else {
             self.add_slowly(series, first, weight, has_replicas);
         }

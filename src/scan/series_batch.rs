@@ -99,9 +99,9 @@ impl SeriesBatch {
         self.keys().map(|keys| &*keys.from_prometheus)
     }
 
-    /// The series as the `series` column shows them, and where each ends.
+    /// The series as the `series` column shows them, and where each ends. Each is UTF-8.
     pub(super) fn texts(&self, level: SimdLevel) -> Result<(Vec<u8>, Vec<usize>)> {
-        let mut texts = Some(PlainTexts::with_capacity(self.len(), self.len() * LIKELY_TEXT_BYTES));
+        let mut texts = Some(PlainTexts::with_capacity(level, self.len(), self.len() * LIKELY_TEXT_BYTES));
         self.read(|reader, ids| {
             if let Some(plain) = &mut texts
                 && !reader.texts(ids, plain)?
@@ -110,7 +110,7 @@ impl SeriesBatch {
             }
             Ok(())
         })?;
-        match texts.and_then(|texts| texts.finish(level)) {
+        match texts.and_then(PlainTexts::finish) {
             Some(texts) => Ok(texts),
             None => Ok(write_texts(level, self.labels()?.iter())),
         }

@@ -36,14 +36,8 @@ pub(super) struct Part {
     pub(super) end: u32,
     /// The samples in its chunks.
     pub(super) rows: usize,
-    pub(super) combining: Combining,
-}
-
-pub(super) enum Combining {
-    /// The chunks follow each other in time.
-    None,
-    /// They overlap. If they are of several replicas, `chosen` has the times to give, and they also hold those around it.
-    Merge { first_place: u32, chosen: Option<Box<Span>> },
+    /// If they overlap in time: where theirs start among the task's places.
+    pub(super) first_place: Option<u32>,
 }
 
 /// Consecutive samples of one series, as an aggregate wants them.
@@ -68,6 +62,10 @@ pub struct Task {
     pub(super) members: Vec<u32>,
     /// One for each chunk that is merged.
     pub(super) places: Vec<Placed>,
+    /// The parts that are of several replicas, each with the times to give. It also holds the samples around those.
+    pub(super) chosen: Vec<(usize, Span)>,
+    /// Whether some chunk is clipped or merged.
+    pub(super) is_trimmed_or_merged: bool,
     pub(super) rows: usize,
 }
 

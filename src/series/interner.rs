@@ -64,3 +64,10 @@ impl Interner {
         numbers
     }
 }
+
+/// The position in `order` of each of the numbers from 0.
+pub(crate) fn ranks(order: Vec<u32>) -> Vec<u32> {
+    let mut ranks = vec![0; order.len()];
+    order.into_iter().zip(0..).for_each(|(number, rank)| ranks[number as usize] = rank);
+    ranks
+}

@@ -12,7 +12,7 @@ use std::sync::LazyLock;
 use memchr::{memchr, memmem};
 
 use super::Interner;
-use super::spelling::{Field, LabelSink, spell_pairs};
+use super::spelling::{Field, LabelSink, append, spell_pairs};
 use crate::{Error, Result};
 
 /// The label that holds the metric name.
@@ -165,7 +165,7 @@ pub(crate) fn escape(field: &[u8]) -> Cow<'_, [u8]> {
 }
 
 /// Orders bounds by value, and puts text that is no number after them all.
-fn bucket_rank(bound: &[u8]) -> u64 {
+pub(crate) fn bucket_rank(bound: &[u8]) -> u64 {
     match std::str::from_utf8(bound).ok().and_then(|text| text.parse::<f64>().ok()) {
         Some(value) if value.is_sign_negative() && !value.is_nan() => !value.to_bits(),
         Some(value) if !value.is_nan() => value.to_bits() | 1 << 63,
@@ -245,19 +245,15 @@ impl SeriesList {
 impl LabelSink for SeriesList {
     #[inline(always)]
     fn begin(&mut self, metric: Field<'_>) {
-        metric.append_to(&mut self.keys);
-        self.keys.push(0);
+        append(&mut self.keys, [(metric, &[0])]);
     }
 
     #[inline(always)]
     fn label(&mut self, name: Field<'_>, value: Field<'_>) {
         if name.bytes() == BUCKET {
-            return value.append_to(&mut self.bound);
+            return self.bound.extend_from_slice(value.bytes());
         }
-        for field in [name, value] {
-            field.append_to(&mut self.keys);
-            self.keys.push(0);
-        }
+        append(&mut self.keys, [(name, &[0]), (value, &[0])]);
     }
 
     #[inline(always)]

@@ -36,6 +36,11 @@ pub(crate) struct Chunk {
 }
 
 impl Chunk {
+    #[inline(always)]
+    pub(crate) fn constant(&self) -> Option<f64> {
+        self.is_constant.then_some(self.value)
+    }
+
     /// Keeps only the samples inside `span`.
     pub(crate) fn clip(&mut self, span: Span) {
         let kept = self.span.intersect(span);

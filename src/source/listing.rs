@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use arrow_buffer::ScalarBuffer;
 
-use super::{ChunkList, LabelReader};
+use super::{Chunk, ChunkList, LabelReader};
 use crate::Result;
 use crate::series::{LabelsRef, Selector, Span, ValueRanges};
 
@@ -23,11 +23,13 @@ pub(crate) struct Selection {
     pub(crate) span: Span,
     /// A source may skip chunks that have none of these values.
     pub(crate) values: Option<ValueRanges>,
+    /// Whether it is worth some work to list series in label order.
+    pub(crate) wants_order: bool,
 }
 
 impl Selection {
     pub(crate) fn everything() -> Self {
-        Self { selectors: [Selector::default()].into(), span: Span::ALL, values: None }
+        Self { selectors: [Selector::default()].into(), span: Span::ALL, values: None, wants_order: true }
     }
 
     pub(crate) fn matches(&self, labels: LabelsRef<'_>) -> bool {
@@ -115,4 +117,10 @@ pub(crate) trait Listing: Send + Sync {
 pub(crate) trait ChunkCursor {
     /// Adds the chunks that may hold wanted samples, by rising `span.min`. Every call must get the same list.
     fn push_chunks(&mut self, id: u32, list: &mut ChunkList) -> Result<()>;
+
+    /// A quicker way for short series. Adds the chunks of as many of the first of `ids` as it can tell have
+    /// one each, wholly wanted, up to a weight of `room` in all. It adds no store. Returns how many.
+    fn push_single_chunks(&mut self, _ids: &[u32], _room: usize, _chunks: &mut Vec<Chunk>) -> usize {
+        0
+    }
 }

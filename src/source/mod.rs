@@ -103,7 +103,10 @@ impl Source {
 
     /// `None` if the labels that it adds rule out every series.
     pub(crate) fn select(&self, selection: &Selection) -> Result<Option<Arc<dyn Listing>>> {
-        let stored = self.relabeling.of_stored(selection);
+        let stored = Selection {
+            wants_order: selection.wants_order && !self.is_relabeled(),
+            ..self.relabeling.of_stored(selection)
+        };
         if stored.selectors.is_empty() {
             return Ok(None);
         }

@@ -12,6 +12,7 @@ mod sizes;
 mod tiers;
 
 pub(crate) use decode::decode;
+pub(super) use decode::decode_with;
 pub(crate) use encode::{Plan, encode};
 pub(crate) use sizes::{BIT, log2};
 

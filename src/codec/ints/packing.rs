@@ -77,7 +77,8 @@ pub(super) fn unpack<S: Simd>(simd: S, bytes: &[u8], width: u32, out: &mut [u64]
             |byte| byte as u8 & 8,
         ));
         let (order, shifts) = ((first_byte + 0x0706_0504_0302_0100).to_bytes(), bit_in_pair & 7);
-        for (group, window) in groups.iter_mut().zip(bytes.windows(64).step_by(step)) {
+        for group in groups.iter_mut() {
+            let Some(window) = bytes.get(done * step..).and_then(<[u8]>::first_chunk::<64>) else { break };
             let low =
                 u8x16::from_slice(simd, &window[..16]).combine(u8x16::from_slice(simd, &window[pair_at[1]..][..16]));
             let high = u8x16::from_slice(simd, &window[pair_at[2]..][..16])

@@ -120,34 +120,24 @@ fn likeliest_divisor<const PICKS: usize>(words: &[u64]) -> Option<u8> {
     best.map(|(_, byte)| byte)
 }
 
-pub(super) fn decode(
-    level: SimdLevel,
+#[inline(always)]
+pub(super) fn decode<S: Simd>(
+    simd: S,
     cursor: &mut Cursor<'_>,
     is_corrected: bool,
     out: &mut [u64],
+    scratch: &mut [u64],
 ) -> Result<(), Damage> {
     let divisor = divisor_of(cursor.byte()?).ok_or_else(|| cursor.invalid("decimal divisor"))?;
-    ints::decode(level, cursor, out)?;
-    vectorized!(level, simd => divide(simd, divisor, out));
+    ints::decode_with(simd, cursor, Some(divisor), out, scratch)?;
     if is_corrected {
-        let mut corrections = Scratch::new(out.len());
-        ints::decode(level, cursor, &mut corrections)?;
-        let pairs = out.iter_mut().zip(&*corrections);
-        vectorized!(level, _ => pairs.for_each(|(word, correction)| *word = word.wrapping_add(*correction)));
+        let (corrections, scratch) = scratch.split_at_mut(out.len());
+        ints::decode_with(simd, cursor, None, corrections, scratch)?;
+        for (word, correction) in out.iter_mut().zip(corrections) {
+            *word = word.wrapping_add(*correction);
+        }
     }
     Ok(())
-}
-
-#[inline(always)]
-fn divide<S: Simd>(simd: S, divisor: f64, integers: &mut [u64]) {
-    let mut vectors = integers.chunks_exact_mut(S::u64s::LEN);
-    for vector in &mut vectors {
-        let floats: S::f64s = S::u64s::from_slice(simd, vector).bitcast::<S::i64s>().to_float();
-        if divisor == 1.0 { floats } else { floats / divisor }.to_bits().store_slice(vector);
-    }
-    for integer in vectors.into_remainder() {
-        *integer = (*integer as i64 as f64 / divisor).to_bits();
-    }
 }
 
 const LITERAL_INTEGER: u64 = 14;
@@ -168,9 +158,9 @@ pub(crate) fn write_literal(word: u64, out: &mut Vec<u8>) {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn read_literal(cursor: &mut Cursor<'_>) -> Result<u64, Damage> {
-    let tagged = cursor.varint()?;
+    let tagged = cursor.varint_of_any_size()?;
     Ok(match (unzigzag(tagged >> 4), tagged & 15) {
         (_, LITERAL_RAW) => u64::from_le_bytes(cursor.array()?),
         (integer, LITERAL_INTEGER) => integer as u64,

@@ -2,6 +2,7 @@
 
 use std::hash::BuildHasher;
 
+use fearless_simd::Simd;
 use foldhash::fast::RandomState;
 
 use super::encode::{Meaning, encode_plain};
@@ -108,11 +109,17 @@ struct Arrangement {
     plan: Plan,
 }
 
-pub(super) fn decode(level: SimdLevel, cursor: &mut Cursor<'_>, depth: usize, out: &mut [u64]) -> Result<(), Damage> {
-    let mut table = Scratch::new(cursor.count("the count of dictionary entries", out.len())?);
-    decode_nested(level, cursor, depth + 1, &mut table)?;
-    ints::decode(level, cursor, out)?;
-    look_up(&table, out).ok_or_else(|| cursor.invalid("dictionary index"))
+pub(super) fn decode<S: Simd>(
+    simd: S,
+    cursor: &mut Cursor<'_>,
+    depth: usize,
+    out: &mut [u64],
+    scratch: &mut [u64],
+) -> Result<(), Damage> {
+    let (table, scratch) = scratch.split_at_mut(cursor.count("the count of dictionary entries", out.len())?);
+    decode_nested(simd, cursor, depth + 1, table, scratch)?;
+    ints::decode_with(simd, cursor, None, out, scratch)?;
+    look_up(table, out).ok_or_else(|| cursor.invalid("dictionary index"))
 }
 
 fn look_up(table: &[u64], indexes: &mut [u64]) -> Option<()> {

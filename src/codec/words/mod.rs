@@ -12,9 +12,12 @@ mod xor;
 
 pub(crate) use decimal::{read_literal, write_literal};
 pub(crate) use encode::{Meaning, count_changes, encode, encode_counted};
+use fearless_simd::Simd;
 
 use super::ints;
+use super::scratch::for_decoding;
 use crate::bits::Cursor;
+use crate::simd::{vectorized, with_features};
 use crate::{Damage, Fault, SimdLevel, bulk};
 
 /// How deeply forms may nest: runs of dictionary entries that are decimals.
@@ -55,23 +58,30 @@ pub(crate) fn form_name(encoded: &[u8]) -> &'static str {
 
 /// Decodes as many words as `out` holds, at most [`MAX_VALUES`](super::MAX_VALUES).
 pub(crate) fn decode(level: SimdLevel, cursor: &mut Cursor<'_>, out: &mut [u64]) -> Result<(), Damage> {
-    decode_nested(level, cursor, 1, out)
+    for_decoding(|scratch| vectorized!(level, simd => decode_nested(simd, cursor, 1, out, scratch)))
 }
 
-fn decode_nested(level: SimdLevel, cursor: &mut Cursor<'_>, depth: usize, out: &mut [u64]) -> Result<(), Damage> {
-    if out.is_empty() {
-        return Ok(());
-    }
-    let id = cursor.byte()?;
-    let unknown = || Fault::Unknown { what: "value form", id: id.into() }.at(cursor.position());
-    match FORMS.get(usize::from(id)).ok_or_else(unknown)?.0 {
-        Form::Constant => read_literal(cursor).map(|word| bulk::fill(level, out, word)),
-        Form::Integers => ints::decode(level, cursor, out),
-        Form::Decimal => decimal::decode(level, cursor, false, out),
-        Form::NearDecimal => decimal::decode(level, cursor, true, out),
-        Form::Runs | Form::Dictionary if depth == MAX_DEPTH => Err(cursor.invalid("nesting of value forms")),
-        Form::Runs => runs::decode(level, cursor, depth, out),
-        Form::Dictionary => dictionary::decode(level, cursor, depth, out),
-        Form::Xor => xor::decode(cursor, out),
-    }
+fn decode_nested<S: Simd>(
+    simd: S,
+    cursor: &mut Cursor<'_>,
+    depth: usize,
+    out: &mut [u64],
+    scratch: &mut [u64],
+) -> Result<(), Damage> {
+    with_features!(simd, simd => {
+        if out.is_empty() {
+            return Ok(());
+        }
+        let id = cursor.byte()?;
+        let unknown = || Fault::Unknown { what: "value form", id: id.into() }.at(cursor.position());
+        match FORMS.get(usize::from(id)).ok_or_else(unknown)?.0 {
+            Form::Constant => read_literal(cursor).map(|word| bulk::fill_inline(out, word)),
+            Form::Integers => ints::decode_with(simd, cursor, None, out, scratch),
+            form @ (Form::Decimal | Form::NearDecimal) => decimal::decode(simd, cursor, form == Form::NearDecimal, out, scratch),
+            Form::Runs | Form::Dictionary if depth == MAX_DEPTH => Err(cursor.invalid("nesting of value forms")),
+            Form::Runs => runs::decode(simd, cursor, depth, out, scratch),
+            Form::Dictionary => dictionary::decode(simd, cursor, depth, out, scratch),
+            Form::Xor => xor::decode(cursor, out),
+        }
+    })
 }

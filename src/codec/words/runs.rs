@@ -1,10 +1,13 @@
 //! Words at their changes only: `varint runs`, the length less one of each run but the last, then each run's word.
 
+use fearless_simd::Simd;
+
 use super::encode::{Meaning, encode_varying};
 use super::{Form, decode_nested};
 use crate::bits::{Cursor, put_varint};
+use crate::bulk::fill_inline;
 use crate::codec::{Scratch, ints};
-use crate::simd::vectorized;
+
 use crate::{Damage, SimdLevel};
 
 pub(super) fn encode(level: SimdLevel, meaning: Meaning, words: &[u64], runs: usize, out: &mut Vec<u8>) {
@@ -26,14 +29,21 @@ pub(super) fn encode(level: SimdLevel, meaning: Meaning, words: &[u64], runs: us
     encode_varying(level, meaning, values, out);
 }
 
-pub(super) fn decode(level: SimdLevel, cursor: &mut Cursor<'_>, depth: usize, out: &mut [u64]) -> Result<(), Damage> {
+#[inline(always)]
+pub(super) fn decode<S: Simd>(
+    simd: S,
+    cursor: &mut Cursor<'_>,
+    depth: usize,
+    out: &mut [u64],
+    scratch: &mut [u64],
+) -> Result<(), Damage> {
     let runs = cursor.count("the count of runs", out.len())?;
     let last = runs.checked_sub(1).ok_or_else(|| cursor.invalid("count of runs"))?;
-    let mut scratch = Scratch::new(runs + last);
-    let (values, lengths) = scratch.split_at_mut(runs);
-    ints::decode(level, cursor, lengths)?;
-    decode_nested(level, cursor, depth + 1, values)?;
-    vectorized!(level, _ => expand(values, lengths, out)).ok_or_else(|| cursor.invalid("run length"))
+    let (both, scratch) = scratch.split_at_mut(runs + last);
+    let (values, lengths) = both.split_at_mut(runs);
+    ints::decode_with(simd, cursor, None, lengths, scratch)?;
+    decode_nested(simd, cursor, depth + 1, values, scratch)?;
+    expand(values, lengths, out).ok_or_else(|| cursor.invalid("run length"))
 }
 
 #[inline(always)]
@@ -51,6 +61,6 @@ fn expand(values: &[u64], lengths: &[u64], out: &mut [u64]) -> Option<()> {
         }
         rest = &mut rest[len..];
     }
-    rest.fill(*values.last()?);
+    fill_inline(rest, *values.last()?);
     Some(())
 }

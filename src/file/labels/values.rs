@@ -30,7 +30,7 @@ impl ValueBlock {
     #[inline(always)]
     pub(in crate::file) fn get(&self, position: u32) -> Field<'_> {
         let (start, next) = (self.starts[position as usize], self.starts[position as usize + 1]);
-        Field::within(&self.text, start as usize, (next - 1 - start) as usize)
+        Field::within(&self.text, start, next - 1 - start)
     }
 
     pub(in crate::file) fn size(&self) -> usize {

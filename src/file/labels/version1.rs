@@ -125,7 +125,7 @@ impl LabelBlock {
 
     /// A series' names and values: `__name__` first, `le` last, and the rest in the order of their names.
     pub(in crate::file) fn fields(&self, series: usize) -> impl Iterator<Item = [Field<'_>; 2]> {
-        let field = |range: &Range<u32>| Field::within(&self.text, range.start as usize, range.len());
+        let field = |range: &Range<u32>| Field::within(&self.text, range.start, range.end - range.start);
         let pairs = self.cells(series).iter().map(|&cell| &self.pairs[cell as usize]);
         pairs.map(move |pair| [field(&pair.name), field(&pair.value)])
     }

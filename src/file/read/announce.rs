@@ -65,7 +65,7 @@ pub(super) fn push_timelines(archive: &Archive, page: &Page, ids: &[u32], ranges
         return Ok(());
     }
     let parts = &archive.tables()?.timeline_pages;
-    let entries = page.directory.entries.iter().filter(|entry| ids.binary_search(&entry.series).is_ok());
+    let entries = page.directory.entries.iter().filter(|entry| ids.binary_search(&entry.series.into()).is_ok());
     for slice in entries.flat_map(|entry| page.directory.slices_of(entry)) {
         let range = NumberedPart::find(parts, slice.timeline).map(|position| parts[position].extent.range());
         ranges.extend(range.filter(|range| ranges.last() != Some(range)));

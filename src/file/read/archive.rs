@@ -9,6 +9,7 @@ use foldhash::HashMap;
 use super::Caches;
 use super::dictionary::LabelFields;
 use super::listing::ArchiveListing;
+use super::printed::Demand;
 
 use crate::file::footer::{Footer, Tables, limited_records, parse_metadata};
 use crate::file::labels::index;
@@ -31,6 +32,7 @@ pub(crate) struct Archive {
     pub(super) has_announced_labels: AtomicBool,
     label_numbers: HashMap<Box<[u8]>, u32>,
     label_fields: OnceLock<LabelFields>,
+    pub(super) demand: OnceLock<Box<Demand>>,
 }
 
 impl Archive {
@@ -59,6 +61,7 @@ impl Archive {
             code_space: CodeSpace::new(),
             has_announced_labels: AtomicBool::new(false),
             label_fields: OnceLock::new(),
+            demand: OnceLock::new(),
         };
         Ok(Source::new(info, archive))
     }

@@ -26,6 +26,9 @@ pub(super) enum Part {
         block: usize,
         label: u32,
     },
+    PrintedSets {
+        first: u64,
+    },
     Values {
         block: u32,
     },

@@ -94,6 +94,20 @@ impl ChunkCursor for GroupCursor<'_> {
         }
         Ok(())
     }
+
+    fn push_single_chunks(&mut self, ids: &[u32], room: usize, chunks: &mut Vec<Chunk>) -> usize {
+        let (selection, near) = (&self.listing.selection, self.near.clone());
+        let ([record], [Some(open)]) = (&self.group.pages[near.clone()], &mut self.open[near]) else { return 0 };
+        let is_whole = selection.values.is_none() && record.span.get().intersect(selection.span) == record.span.get();
+        if !is_whole || !ids.first().is_some_and(|&first| self.near_series.contains(&(first as usize))) {
+            return 0;
+        }
+        let ids = &ids[..ids.partition_point(|&id| id as usize <= *self.near_series.end())];
+        let count;
+        (count, open.next) = open.page.push_single_chunks(ids, open.next, open.store, room, chunks);
+        self.latest_series = ids[..count].last().map_or(self.latest_series, |&id| id as usize);
+        count
+    }
 }
 
 /// The next range of the scan mostly starts in the pages that this one ended in. Only its chunks keep any other page,

@@ -12,6 +12,9 @@ use crate::file::layout::NumberedPart;
 use crate::series::{Field, STRIDE, escape, is_bare, unescape};
 use crate::{Damage, Error, Result};
 
+/// A set's labels each keep their latest piece of values, up to this many.
+pub(super) const FINDERS: usize = 32;
+
 impl Archive {
     fn set_block<T: Send + Sync + 'static>(
         &self,
@@ -72,7 +75,7 @@ impl Archive {
 pub(super) struct LabelFields {
     text: Vec<u8>,
     /// Each one's start and length.
-    places: Vec<(usize, usize)>,
+    places: Vec<(u32, u32)>,
     /// Whether none of them needs quotes in a selector.
     pub(super) are_bare: bool,
 }
@@ -81,7 +84,7 @@ impl LabelFields {
     pub(super) fn new(names: &[Box<[u8]>]) -> Self {
         let (mut text, mut places) = (Vec::new(), Vec::new());
         for name in names.iter().map(|name| escape(name)) {
-            places.push((text.len(), name.len()));
+            places.push((text.len() as u32, name.len() as u32));
             text.extend_from_slice(&name);
         }
         text.extend([0; STRIDE]);

@@ -1,17 +1,18 @@
 //! Spells out the labels of a group's series, or gives their codes.
 
-use super::dictionary::{SetFinder, ValueFinder};
+use super::Archive;
+use super::dictionary::{FINDERS, LabelFields, SetFinder, ValueFinder};
 use super::group::{Group, GroupLabels};
-use crate::Result;
+use super::printed::PrintedFinder;
 use crate::file::labels::ABSENT;
 use crate::file::labels::series_table::SeriesTable;
+use crate::file::labels::sets::SetRows;
 use crate::file::labels::version1::LabelBlock;
 use crate::file::limits::{GROUP_LABEL_BYTES, SERIES_LABELS};
 use crate::series::{BUCKET, Field, LabelSink, METRIC_NAME, PlainTexts, spell_pairs, unescape};
+use crate::simd::vectorized;
 use crate::source::{CodeSpace, LabelReader, SeriesKeys};
-
-/// A set's labels each keep their latest piece of values, up to this many.
-const FINDERS: usize = 32;
+use crate::{Result, SimdLevel};
 
 impl Group {
     /// A few bytes can spell a great many, so each series and all together must stay within what the group declares.
@@ -24,6 +25,7 @@ impl Group {
         Ok(())
     }
 
+    #[inline(always)]
     fn spell(&self, ids: &[u32], sink: &mut impl LabelSink) -> Result<()> {
         match self.labels()? {
             GroupLabels::Version1(block, _) => self.spell_block(block, ids, sink),
@@ -45,48 +47,120 @@ impl Group {
         Ok(())
     }
 
+    #[inline(always)]
     fn spell_table(&self, table: &SeriesTable, ids: &[u32], sink: &mut impl LabelSink) -> Result<()> {
-        let (archive, names) = (&*self.archive, self.archive.label_fields());
-        let [metric_label, bound_label] =
-            [METRIC_NAME.as_bytes(), BUCKET].map(|name| archive.label_number(name).unwrap_or(u32::MAX));
-        let mut left =
-            GROUP_LABEL_BYTES.most.min(archive.tables()?.group_counts[self.number].label_bytes.get() as usize);
-        let (mut sets, mut metrics, mut bounds) =
-            (SetFinder::new(archive), ValueFinder::default(), ValueFinder::default());
-        let mut finders: [ValueFinder; FINDERS] = Default::default();
+        let mut speller = Speller::new(self, table)?;
+        ids.iter().try_for_each(
+            #[inline(always)]
+            |&id| speller.spell(id as usize, sink),
+        )
+    }
+
+    /// Copies the text of sets that many series have, and spells out the others.
+    #[inline(always)]
+    fn print_table(&self, table: &SeriesTable, ids: &[u32], texts: &mut PlainTexts) -> Result<()> {
+        let (mut speller, mut printed) = (Speller::new(self, table)?, PrintedFinder::new(&self.archive, texts.level()));
         for id in ids.iter().map(|&id| id as usize) {
-            let metric = metrics.find(archive, metric_label, table.metrics[id])?;
-            let mut bound = Some(bounds.find(archive, bound_label, table.bounds[id])?).filter(|bound| bound.len() > 0);
-            let mut bytes = metric.len() + bound.map_or(0, Field::len);
-            sink.begin(metric);
-            let (rows, position) = sets.find(table.sets[id], |block| archive.set_rows(block))?;
-            let (labels, values) = rows.get(position);
-            for (position, (&label, &value)) in labels.iter().zip(values).enumerate() {
-                let (name, value) = (names.get(label), finders[position % FINDERS].find(archive, label, value)?);
-                if let Some(bound) = bound.take_if(|_| name.bytes() > BUCKET) {
-                    sink.label(Field::of(BUCKET), bound);
+            match printed.find(table.sets[id])? {
+                Some((sets, set)) => {
+                    let (metric, bound) = speller.own.find(&self.archive, table, id)?;
+                    // At most two thirds of a set's text is separators.
+                    self.check_size(sets.bytes_of(set) / 3 + metric.len() + bound.len(), &mut speller.left)?;
+                    texts.push_printed(metric, (sets, set), bound);
                 }
-                bytes += name.len() + value.len();
-                if bytes > SERIES_LABELS.most {
-                    break;
-                }
-                sink.label(name, value);
+                None => speller.spell(id, texts)?,
             }
-            bound.into_iter().for_each(|bound| sink.label(Field::of(BUCKET), bound));
-            sink.end(table.from_prometheus[id]);
-            self.check_size(bytes, &mut left)?;
         }
         Ok(())
     }
 }
 
+/// Finds the two labels that are in no set.
+struct OwnLabels {
+    metric: (u32, ValueFinder),
+    bound: (u32, ValueFinder),
+}
+
+impl OwnLabels {
+    /// A series' metric name and its `le`.
+    #[inline(always)]
+    fn find(&mut self, archive: &Archive, table: &SeriesTable, id: usize) -> Result<(Field<'_>, Field<'_>)> {
+        let Self { metric: (metric_label, metrics), bound: (bound_label, bounds) } = self;
+        Ok((
+            metrics.find(archive, *metric_label, table.metrics[id])?,
+            bounds.find(archive, *bound_label, table.bounds[id])?,
+        ))
+    }
+}
+
+/// Spells out one series of a table after another.
+struct Speller<'a> {
+    group: &'a Group,
+    table: &'a SeriesTable,
+    names: &'a LabelFields,
+    own: OwnLabels,
+    sets: SetFinder<'a, SetRows>,
+    values: [ValueFinder; FINDERS],
+    /// How many more bytes the group's labels may take.
+    left: usize,
+}
+
+impl<'a> Speller<'a> {
+    fn new(group: &'a Group, table: &'a SeriesTable) -> Result<Self> {
+        let archive = &*group.archive;
+        let own = |name| (archive.label_number(name).unwrap_or(u32::MAX), ValueFinder::default());
+        Ok(Self {
+            group,
+            table,
+            names: archive.label_fields(),
+            own: OwnLabels { metric: own(METRIC_NAME.as_bytes()), bound: own(BUCKET) },
+            sets: SetFinder::new(archive),
+            values: Default::default(),
+            left: GROUP_LABEL_BYTES.most.min(archive.tables()?.group_counts[group.number].label_bytes.get() as usize),
+        })
+    }
+
+    #[inline(always)]
+    fn spell(&mut self, id: usize, sink: &mut impl LabelSink) -> Result<()> {
+        let archive = &*self.group.archive;
+        let (metric, bound) = self.own.find(archive, self.table, id)?;
+        let (mut bytes, mut bound) = (metric.len() + bound.len(), Some(bound).filter(|bound| bound.len() > 0));
+        sink.begin(metric);
+        let (rows, position) = self.sets.find(self.table.sets[id], |block| archive.set_rows(block))?;
+        let (labels, values) = rows.get(position);
+        for position in 0..labels.len() {
+            let (label, finder) = (labels[position], &mut self.values[position % FINDERS]);
+            let (name, value) = (self.names.get(label), finder.find(archive, label, values[position])?);
+            if let Some(bound) = bound.take_if(|_| name.bytes() > BUCKET) {
+                sink.label(Field::of(BUCKET), bound);
+            }
+            bytes += name.len() + value.len();
+            if bytes > SERIES_LABELS.most {
+                break;
+            }
+            sink.label(name, value);
+        }
+        if let Some(bound) = bound {
+            sink.label(Field::of(BUCKET), bound);
+        }
+        sink.end(self.table.from_prometheus[id]);
+        self.group.check_size(bytes, &mut self.left)
+    }
+}
+
 impl LabelReader for Group {
     fn keys(&self, ids: &[u32], keys: &mut SeriesKeys) -> Result<()> {
-        self.spell(ids, keys)
+        vectorized!(SimdLevel::default(), _ => self.spell(ids, keys))
     }
 
     fn texts(&self, ids: &[u32], texts: &mut PlainTexts) -> Result<bool> {
-        if self.archive.label_fields().are_bare { self.spell(ids, texts).map(|()| true) } else { Ok(false) }
+        let are_bare = self.archive.label_fields().are_bare;
+        match self.labels()? {
+            _ if !are_bare => return Ok(false),
+            GroupLabels::Version1(block, _) => self.spell_block(block, ids, texts)?,
+            GroupLabels::Table(table) => vectorized!(texts.level(), _ => self.print_table(table, ids, texts))?,
+        }
+        Ok(true)
     }
 
     fn codes(&self, ids: &[u32], label: &[u8], codes: &mut Vec<u32>) -> Result<Option<CodeSpace>> {

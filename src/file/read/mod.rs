@@ -6,11 +6,13 @@ mod bases;
 mod cache;
 mod cursor;
 mod dictionary;
+mod directory;
 mod group;
 mod group_labels;
 mod listing;
 mod matching;
 mod page;
+mod printed;
 mod timelines;
 mod verify;
 

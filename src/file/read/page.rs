@@ -6,11 +6,12 @@ use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 
+use super::directory::{Directory, Entry};
 use super::timelines::Timelines;
 use super::{Archive, bases};
 use crate::bits::Cursor;
 use crate::codec::{Scratch, histogram, text, words};
-use crate::file::directory::{Coding, Directory, Entry, Slice};
+use crate::file::directory::{Coding, Slice, Tag};
 use crate::file::layout::PageRecord;
 use crate::file::limits::expansion;
 use crate::gorilla::Dialect;
@@ -35,6 +36,15 @@ pub(super) struct Page {
 /// The position of each chunk that later ones refer to, and the row at which its words have just been decoded.
 type Decoded = Vec<(u32, usize)>;
 
+#[inline(always)]
+fn weight(entry: &Entry) -> u32 {
+    if entry.tag.holds_numbers() {
+        return entry.samples;
+    }
+    let table_bytes = (entry.word as u32).max(entry.payload().len() as u32);
+    entry.samples * (1 + u32::from(entry.tag.kind() == Kind::Histogram)) + table_bytes / BYTES_A_ROW
+}
+
 impl Page {
     pub(super) fn open(archive: &Arc<Archive>, record: PageRecord) -> Result<Self> {
         let directory = record.directory.parse(&*archive.blob, "page directory", |bytes| Directory::parse(&bytes))?;
@@ -44,6 +54,14 @@ impl Page {
             return Err(archive.invalid(record.directory, "page without chunks"));
         }
         Ok(Self { archive: archive.clone(), record, directory, payload: OnceLock::new() })
+    }
+
+    /// The position of a series' first chunk, or of where that would be. It is mostly `guess`.
+    #[inline(always)]
+    fn position_of(&self, series: u32, guess: usize) -> usize {
+        let (entries, is_earlier) = (&self.directory.entries, |entry: &Entry| u32::from(entry.series) < series);
+        let is_right = entries[..guess].last().is_none_or(is_earlier) && !entries.get(guess).is_some_and(is_earlier);
+        if is_right { guess } else { entries.partition_point(is_earlier) }
     }
 
     /// Adds a series' wanted chunks, which mostly start at position `guess`. Returns where they end.
@@ -56,10 +74,8 @@ impl Page {
         selection: &Selection,
         chunks: &mut Vec<Chunk>,
     ) -> Result<usize> {
-        let (entries, is_earlier) = (&self.directory.entries, |entry: &Entry| entry.series < series);
-        let is_right = entries[..guess].last().is_none_or(is_earlier) && !entries.get(guess).is_some_and(is_earlier);
-        let mut position = if is_right { guess } else { entries.partition_point(is_earlier) };
-        while entries.get(position).is_some_and(|entry| entry.series == series) {
+        let mut position = self.position_of(series, guess);
+        while self.directory.entries.get(position).is_some_and(|entry| u32::from(entry.series) == series) {
             let mut chunk = self.chunk(position, store);
             position += 1;
             if chunk.is_constant && selection.values.as_ref().is_some_and(|values| !values.contains(chunk.value)) {
@@ -72,24 +88,46 @@ impl Page {
         Ok(position)
     }
 
+    /// Adds the chunks of as many of the first of `series` as have one each, back to back, while they fit in `room`.
+    /// Returns how many, and where they end.
+    pub(super) fn push_single_chunks(
+        &self,
+        series: &[u32],
+        guess: usize,
+        store: u32,
+        mut room: usize,
+        chunks: &mut Vec<Chunk>,
+    ) -> (usize, usize) {
+        let first = series.first().map_or(guess, |&series| self.position_of(series, guess));
+        let entries = &self.directory.entries[first..];
+        let fits = |(entry, series): &(&Entry, &u32)| {
+            room.checked_sub(weight(entry) as usize).map(|left| room = left).is_some()
+                && u32::from(entry.series) == **series
+        };
+        let mut count = entries.iter().zip(series).take_while(fits).count();
+        count -=
+            usize::from(count > 0 && entries.get(count).is_some_and(|next| next.series == entries[count - 1].series));
+        chunks.extend((first..first + count).map(|position| self.chunk(position, store)));
+        (count, first + count)
+    }
+
     #[inline(always)]
     pub(super) fn chunk(&self, position: usize, store: u32) -> Chunk {
         let entry = &self.directory.entries[position];
-        let table_bytes = if entry.holds_numbers() { 0 } else { entry.expansion.max(entry.payload.len() as u32) };
-        let (word, is_constant) = if let Coding::Constant(word) = entry.coding { (word, true) } else { (0, false) };
+        let (word, tag) = (entry.word, entry.tag);
         Chunk {
             span: self.record.span.get(),
-            value: if entry.kind == Kind::Float {
+            value: if tag.numbers().1 == Kind::Float as u8 {
                 f64::from_bits(word)
             } else {
-                entry.kind.to_f64(word).unwrap_or(0.0)
+                tag.kind().to_f64(word).unwrap_or(0.0)
             },
             store,
             address: position as u32,
             samples: entry.samples,
-            weight: entry.samples * (1 + u32::from(entry.kind == Kind::Histogram)) + table_bytes / BYTES_A_ROW,
-            is_constant: is_constant && !entry.has_stale,
-            may_be_stale: entry.has_stale,
+            weight: weight(entry),
+            is_constant: tag.is(Coding::Constant) & !tag.has_stale(),
+            may_be_stale: tag.has_stale(),
             ..Chunk::default()
         }
     }
@@ -97,7 +135,7 @@ impl Page {
     /// Narrows a chunk of plain numbers to its samples in `span`, going by its timelines. Returns whether any are left.
     fn trim(&self, chunk: &mut Chunk, span: Span) -> Result<bool> {
         let entry = &self.directory.entries[chunk.address as usize];
-        if !entry.holds_numbers() || entry.has_starts || entry.coding == Coding::Gorilla {
+        if !entry.tag.holds_numbers() || entry.tag.has_starts() || entry.tag.is(Coding::Gorilla) {
             return Ok(true);
         }
         let (mut before, mut inside) = (0, 0);
@@ -126,12 +164,12 @@ impl Page {
 
     /// The size of its payload, unpacked.
     fn payload_len(&self) -> usize {
-        self.directory.entries.last().map_or(0, |last| last.payload.end as usize)
+        self.directory.entries.last().map_or(0, |last| last.payload().end)
     }
 
     /// A cursor at the chunk's bytes. It runs on to the end of the page, which lets vector loads overshoot.
     fn cursor(&self, entry: &Entry) -> Result<Cursor<'_>> {
-        Ok(Cursor::new(if entry.payload.is_empty() { &[] } else { &self.payload()?[entry.payload.start as usize..] }))
+        Ok(Cursor::new(if entry.payload().is_empty() { &[] } else { &self.payload()?[entry.payload().start..] }))
     }
 
     fn damaged(&self, damage: Damage) -> Error {
@@ -153,15 +191,18 @@ impl Page {
     ) -> Result<Cursor<'_>> {
         let entry = &self.directory.entries[position as usize];
         let mut cursor = self.cursor(entry)?;
-        match entry.coding {
-            Coding::Constant(word) => bulk::fill(level, out, word),
-            Coding::Copy(_) => {}
-            _ => words::decode(level, &mut cursor, out).map_err(|damage| self.damaged(damage))?,
+        if entry.tag.is(Coding::Constant) {
+            bulk::fill(level, out, entry.word);
+        } else if !entry.tag.is(Coding::Copy) {
+            words::decode(level, &mut cursor, out).map_err(|damage| self.damaged(damage))?;
         }
-        let Some(base) = entry.coding.base().map(|base| base as u32) else { return Ok(cursor) };
-        let apply = |base_words: &[u64], out: &mut [u64]| match entry.coding {
-            Coding::Copy(_) => bulk::copy(level, base_words, out),
-            _ => words::difference::add(level, base_words, out),
+        if !entry.tag.has_base() {
+            return Ok(cursor);
+        }
+        let base = entry.word as u32;
+        let apply = |base_words: &[u64], out: &mut [u64]| match entry.tag.is(Coding::Copy) {
+            true => bulk::copy(level, base_words, out),
+            false => words::difference::add(level, base_words, out),
         };
         let latest = decoded.last().filter(|(latest, _)| *latest == base);
         let search =
@@ -197,8 +238,8 @@ impl Page {
         let (entry, level) = (&self.directory.entries[chunk.address as usize], decoding.level);
         let (extras, (earlier_rows, out)) =
             (&mut *decoding.rows.extras, decoding.rows.words[..rows.end].split_at_mut(rows.start));
-        extras.set_kind(rows.clone(), entry.kind);
-        let mut cursor = if entry.holds_numbers() && chunk.samples < entry.samples {
+        extras.set_kind(rows.clone(), entry.tag.kind());
+        let mut cursor = if entry.tag.holds_numbers() && chunk.samples < entry.samples {
             let mut whole = Scratch::new(entry.samples as usize);
             self.decode_words(level, chunk.address, (decoded, earlier_rows), &mut whole)?;
             bulk::copy(level, &whole[chunk.skipped.into()..], out);
@@ -206,19 +247,19 @@ impl Page {
                 bases::keep(self.base_key(chunk.address), whole);
             }
             return Ok(());
-        } else if entry.holds_numbers() {
+        } else if entry.tag.holds_numbers() {
             let cursor = self.decode_words(level, chunk.address, (decoded, earlier_rows), out)?;
             decoded.extend((entry.last_user != 0).then_some((chunk.address, rows.start)));
             cursor
-        } else if needs.tables || entry.has_stale || entry.has_starts {
+        } else if needs.tables || entry.tag.has_stale() || entry.tag.has_starts() {
             let mut cursor = self.cursor(entry)?;
-            match entry.kind {
+            match entry.tag.kind() {
                 Kind::Text => text::decode(level, &mut cursor, &mut extras.texts, out),
                 _ => histogram::decode(level, &mut cursor, &mut extras.histograms, out),
             }
             .map_err(|damage| self.damaged(damage))?;
-            if out.iter().map(|&word| expansion(extras.value(entry.kind, word))).sum::<usize>()
-                != entry.expansion as usize
+            if out.iter().map(|&word| expansion(extras.value(entry.tag.kind(), word))).sum::<usize>()
+                != entry.word as usize
             {
                 return Err(self.damaged(Fault::Invalid("decoded size of a chunk").at(0)));
             }
@@ -227,7 +268,7 @@ impl Page {
             bulk::fill(level, out, 0);
             return Ok(());
         };
-        if entry.has_starts {
+        if entry.tag.has_starts() {
             let starts = bytemuck::cast_slice_mut(extras.starts_mut(rows));
             words::decode(level, &mut cursor, starts).map_err(|damage| self.damaged(damage))?;
         }
@@ -241,12 +282,12 @@ impl Store for Page {
         Timelines::with(&self.archive, self.record.directory, level, |timelines| {
             vectorized!(level, simd => {
                 // A mask that the compiler cannot see keeps it from turning copies back into `memcpy`.
-                let mask = black_box(0);
+                let (mask, plain_constant) = (black_box(0), Tag::new(Coding::Constant, Kind::Float, false, false));
                 for chunk in chunks {
                     let entry = &self.directory.entries[chunk.address as usize];
                     let (needs, rows) = (decoding.needs(chunk), decoding.take_rows(chunk));
-                    if entry.coding == Coding::Gorilla {
-                        let bytes = &self.payload()?[entry.payload.start as usize..entry.payload.end as usize];
+                    if entry.tag.is(Coding::Gorilla) {
+                        let bytes = &self.payload()?[entry.payload()];
                         decoding.defer(Dialect::Prometheus, bytes, rows);
                         continue;
                     }
@@ -264,13 +305,12 @@ impl Store for Page {
                             skipped -= passed;
                         }
                     }
-                    if needs.values | entry.has_stale {
-                        match entry.coding {
-                            Coding::Constant(word) if !entry.has_starts => {
-                                bulk::fill_inline(&mut decoding.rows.words[rows.clone()], word);
-                                decoding.rows.extras.set_kind(rows, entry.kind);
-                            }
-                            _ => self.read_values(chunk, rows, needs, &mut decoded, decoding)?,
+                    if needs.values | entry.tag.has_stale() {
+                        if entry.tag == plain_constant {
+                            bulk::fill_inline(&mut decoding.rows.words[rows.clone()], entry.word);
+                            decoding.rows.extras.set_kind(rows, Kind::Float);
+                        } else {
+                            self.read_values(chunk, rows, needs, &mut decoded, decoding)?;
                         }
                     }
                 }
@@ -296,14 +336,14 @@ impl Store for Page {
 
     fn codec(&self, chunk: &Chunk) -> &'static str {
         let entry = &self.directory.entries[chunk.address as usize];
-        match (entry.coding, entry.kind) {
-            (Coding::Constant(_), _) => "constant",
-            (Coding::Copy(_), _) => "copy",
-            (Coding::Difference(_), _) => "difference",
-            (Coding::Gorilla, _) => "gorilla",
-            (Coding::Values, Kind::Text) => "text",
-            (Coding::Values, Kind::Histogram) => "histogram",
-            (Coding::Values, _) => self.cursor(entry).map_or("damaged", |cursor| words::form_name(cursor.rest())),
+        match entry.tag.kind() {
+            _ if entry.tag.is(Coding::Constant) => "constant",
+            _ if entry.tag.is(Coding::Copy) => "copy",
+            _ if entry.tag.is(Coding::Difference) => "difference",
+            _ if entry.tag.is(Coding::Gorilla) => "gorilla",
+            Kind::Text => "text",
+            Kind::Histogram => "histogram",
+            _ => self.cursor(entry).map_or("damaged", |cursor| words::form_name(cursor.rest())),
         }
     }
 
@@ -312,6 +352,6 @@ impl Store for Page {
         let entries = &self.directory.entries;
         let of_payload = self.record.payload_len.get() as f32 / self.payload_len().max(1) as f32;
         let of_directory = self.record.directory.len.get() as f32 / entries.len() as f32;
-        (entries[chunk.address as usize].payload.len() as f32 * of_payload + of_directory + 0.5) as u32
+        (entries[chunk.address as usize].payload().len() as f32 * of_payload + of_directory + 0.5) as u32
     }
 }

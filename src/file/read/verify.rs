@@ -172,7 +172,7 @@ fn page(archive: &Arc<Archive>, record: PageRecord) -> Result<Facts> {
             || !covers(record.span.get(), span)
             || !covers(record.values.get(), values)
             || !record.series().contains(&(entry.series as usize))
-            || entry.has_stale != (stale_markers > 0)
+            || entry.tag.has_stale() != (stale_markers > 0)
         {
             return Err(page.locate(&chunk, Fault::Invalid("chunk, which is not what its page says").at(0)));
         }

@@ -3,6 +3,7 @@
 //! bytes are the same on any thread count and SIMD level.
 
 mod dictionary;
+mod directory;
 mod encode;
 mod index;
 mod page;

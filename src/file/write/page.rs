@@ -4,9 +4,10 @@ use foldhash::HashMap;
 use twox_hash::XxHash3_64;
 
 use super::Codec;
+use super::directory::{self, Row};
 use crate::codec::words::{self, Meaning};
 use crate::codec::{Scratch, histogram, text};
-use crate::file::directory::{Coding, Directory, Entry, Slice};
+use crate::file::directory::{Coding, Slice, Tag};
 use crate::file::limits::expansion;
 use crate::file::packed::{Effort, pack};
 use crate::file::statistics::Statistics;
@@ -39,7 +40,8 @@ pub(super) struct EncodedPage {
 
 pub(super) struct PageBuilder<'a> {
     level: SimdLevel,
-    directory: Directory,
+    rows: Vec<Row>,
+    slices: Vec<Slice>,
     payload: Vec<u8>,
     span: Span,
     /// Those of each chunk so far.
@@ -52,10 +54,11 @@ pub(super) struct PageBuilder<'a> {
 
 impl<'a> PageBuilder<'a> {
     pub(super) fn new(level: SimdLevel) -> Self {
-        let (directory, originals) = Default::default();
+        let (rows, slices, originals) = Default::default();
         Self {
             level,
-            directory,
+            rows,
+            slices,
             payload: Vec::new(),
             span: Span::EMPTY,
             statistics: Vec::new(),
@@ -73,20 +76,21 @@ impl<'a> PageBuilder<'a> {
                 .extend(part.times, bytemuck::cast_slice(part.words))
                 .expect("a short Prometheus chunk takes any sample");
             self.payload.extend(appender.finish());
-            self.push_entry(series, part, Coding::Gorilla, []);
+            self.push_row(series, part, (Coding::Gorilla, 0), []);
         }
     }
 
     /// Adds a chunk whose timestamps are `slices`, and in which `changes` words differ from the one before.
     pub(super) fn push(&mut self, series: u32, run: Run<'a>, changes: usize, slices: impl IntoIterator<Item = Slice>) {
+        let expanded = || (0..run.len()).map(|index| expansion(run.value(index))).sum::<usize>() as u64;
         let coding = match run.kind {
             Kind::Text => {
                 text::encode(self.level, &run.tables.texts, run.words, &mut self.payload);
-                Coding::Values
+                (Coding::Values, expanded())
             }
             Kind::Histogram => {
                 histogram::encode(self.level, &run.tables.histograms, run.words, &mut self.payload);
-                Coding::Values
+                (Coding::Values, expanded())
             }
             _ => self.encode_numbers(run, changes),
         };
@@ -94,46 +98,48 @@ impl<'a> PageBuilder<'a> {
             let starts = Scratch::collect(run.len(), (0..run.len()).map(|index| run.start(index) as u64));
             words::encode(self.level, Meaning::Integers, &starts, &mut self.payload);
         }
-        self.push_entry(series, run, coding, slices);
+        self.push_row(series, run, coding, slices);
     }
 
-    fn push_entry(&mut self, series: u32, run: Run<'a>, coding: Coding, slices: impl IntoIterator<Item = Slice>) {
-        let directory = &mut self.directory;
-        let first_slice = directory.slices.len() as u32;
-        directory.slices.extend(slices);
+    fn push_row(
+        &mut self,
+        series: u32,
+        run: Run<'a>,
+        (coding, word): (Coding, u64),
+        slices: impl IntoIterator<Item = Slice>,
+    ) {
+        let first_slice = self.slices.len();
+        self.slices.extend(slices);
         let statistics = match coding {
-            Coding::Copy(base) if directory.entries[base as usize].kind == run.kind => self.statistics[base as usize],
-            Coding::Constant(word) if word != STALE_BITS => Statistics::of(self.level, run.slice(0..1)),
+            Coding::Copy if self.rows[word as usize].tag.kind() == run.kind => self.statistics[word as usize],
+            Coding::Constant if word != STALE_BITS => Statistics::of(self.level, run.slice(0..1)),
             _ => Statistics::of(self.level, run),
         };
         self.statistics.push(statistics);
-        let with_tables = if run.kind.has_table() { 0..run.len() } else { 0..0 };
-        directory.entries.push(Entry {
+        let tag = Tag::new(coding, run.kind, has_starts(&run), statistics.stale_markers > 0);
+        self.rows.push(Row {
             series,
-            kind: run.kind,
-            coding,
-            has_starts: has_starts(&run),
-            has_stale: statistics.stale_markers > 0,
+            tag,
+            word,
             samples: run.len() as u32,
-            slices: first_slice..directory.slices.len() as u32,
-            payload: directory.entries.last().map_or(0, |last| last.payload.end)..self.payload.len() as u32,
-            expansion: with_tables.map(|index| expansion(run.value(index))).sum::<usize>() as u32,
-            depth: coding.base().map_or(0, |base| directory.entries[base].depth + 1),
-            last_user: 0,
+            slices: first_slice..self.slices.len(),
+            payload: self.rows.last().map_or(0, |last| last.payload.end)..self.payload.len(),
+            depth: if tag.has_base() { self.rows[word as usize].depth + 1 } else { 0 },
         });
         self.words.push(run.words);
         self.span = self.span.union(Span::of_sorted(run.times));
     }
 
-    fn encode_numbers(&mut self, run: Run<'a>, changes: usize) -> Coding {
+    /// Returns the coding, with its constant or base.
+    fn encode_numbers(&mut self, run: Run<'a>, changes: usize) -> (Coding, u64) {
         let level = self.level;
         if changes == 0 {
-            return Coding::Constant(run.words[0]);
+            return (Coding::Constant, run.words[0]);
         }
         let position = self.words.len();
         let original = *self.originals.entry(XxHash3_64::oneshot(bytemuck::cast_slice(run.words))).or_insert(position);
-        if self.words.get(original) == Some(&run.words) && self.directory.entries[original].can_be_base() {
-            return Coding::Copy(original as u32);
+        if self.words.get(original) == Some(&run.words) && self.can_be_base(original) {
+            return (Coding::Copy, original as u64);
         }
         let start = self.payload.len();
         let meaning = if run.kind == Kind::Float { Meaning::Floats } else { Meaning::Integers };
@@ -149,37 +155,35 @@ impl<'a> PageBuilder<'a> {
             words::encode(level, meaning, &differences, &mut self.payload);
             if self.payload.len() - middle + 1 < middle - start {
                 self.payload.drain(start..middle);
-                return Coding::Difference(base as u32);
+                return (Coding::Difference, base as u64);
             }
             self.payload.truncate(middle);
         }
-        Coding::Values
+        (Coding::Values, 0)
+    }
+
+    fn can_be_base(&self, position: usize) -> bool {
+        self.rows[position].tag.can_be_base(self.rows[position].depth)
     }
 
     /// The chunk to try subtracting from `run`.
     fn neighbour(&self, run: Run<'a>) -> Option<usize> {
-        let entries = &self.directory.entries;
-        let previous = entries.len().checked_sub(1)?;
-        let base = match entries[previous].coding {
-            Coding::Copy(original) => original as usize,
-            Coding::Constant(_) => return None,
-            _ => previous,
-        };
-        (entries[base].can_be_base() && entries[base].samples as usize == run.len()).then_some(base)
+        let previous = self.rows.last().filter(|row| !row.tag.is(Coding::Constant))?;
+        let base = if previous.tag.is(Coding::Copy) { previous.word as usize } else { self.rows.len() - 1 };
+        (self.can_be_base(base) && self.rows[base].samples as usize == run.len()).then_some(base)
     }
 
     pub(super) fn finish(self) -> Result<EncodedPage> {
-        let entries = &self.directory.entries;
-        let series = |entry: Option<&Entry>| entry.map_or(0, |entry| entry.series as u16);
+        let (rows, series) = (&self.rows, |row: Option<&Row>| row.map_or(0, |row| row.series as u16));
         // Numbers are left to be decoded in place: zstd would save a few percent, and cost a tenth of each scan.
-        let effort = if entries.iter().all(Entry::holds_numbers) { Effort::None } else { Effort::Quick };
+        let effort = if rows.iter().all(|row| row.tag.holds_numbers()) { Effort::None } else { Effort::Quick };
         Ok(EncodedPage {
-            directory: pack(&self.directory.to_bytes(), Effort::Thorough)?,
+            directory: pack(&directory::encode(rows, &self.slices), Effort::Thorough)?,
             payload: pack(&self.payload, effort)?,
             span: self.span,
-            series: (series(entries.first()), series(entries.last())),
+            series: (series(rows.first()), series(rows.last())),
             statistics: self.statistics.into_iter().sum(),
-            size: self.directory.size(),
+            size: rows.len() + self.slices.len(),
         })
     }
 }

@@ -78,9 +78,11 @@ pub(super) fn freeze_with_series(
 fn series_column(level: SimdLevel, series: &SeriesBatch, keys: ScalarBuffer<i32>) -> Result<ArrayRef> {
     let (text, ends) = series.texts(level)?;
     i32::try_from(text.len()).map_err(|_| ArrowError::OffsetOverflowError(text.len()))?;
-    assert_eq!(ends.len(), series.len(), "one text for each series");
+    assert_eq!((ends.len(), ends.last().map_or(0, |&end| end)), (series.len(), text.len()), "a text for each series");
     let offsets = OffsetBuffer::new([0].into_iter().chain(ends.iter().map(|&end| end as i32)).collect());
-    let values = StringArray::try_new(offsets, text.into(), None)?;
+    // SAFETY: `texts` gives UTF-8 for each series: either all its bytes are ASCII, which it checks in its own copy of
+    // them, or `write_text` has escaped what is not. `OffsetBuffer::new` checked that the ends rise, up to the length.
+    let values = unsafe { StringArray::new_unchecked(offsets, text.into(), None) };
     // SAFETY: both callers have just set every key to a position in `series`, and `values` has an entry for each.
     Ok(Arc::new(unsafe { DictionaryArray::<Int32Type>::new_unchecked(Int32Array::new(keys, None), Arc::new(values)) }))
 }
