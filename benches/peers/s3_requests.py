@@ -1,6 +1,6 @@
-"""The requests and bytes that one metric takes from a 1 GB archive on S3.
+"""The requests and bytes that one metric takes from a 1 GB archive on S3, and from the index of the cluster's block.
 
-Usage: s3_requests.py SILVERPACK WEED WORK_FOLDER. It starts SeaweedFS on 127.0.0.1, behind a relay that counts.
+Usage: s3_requests.py SILVERPACK WEED WORK_FOLDER CLUSTER_BLOCKS. It starts SeaweedFS on 127.0.0.1, behind a relay that counts.
 """
 
 import argparse
@@ -19,6 +19,7 @@ from pathlib import Path
 
 import numpy
 import pyarrow
+import pyarrow.fs
 
 import silverpack
 
@@ -66,8 +67,8 @@ def seaweed(program: str) -> Iterator[int]:
                 server.kill()
 
 
-def start_relay(target: int, sizes: list[int]) -> int:
-    """Passes GET and HEAD requests on, and notes the size of each reply."""
+def start_relay(target: int, replies: list[tuple[str, int]]) -> int:
+    """Passes GET and HEAD requests on, and notes the path and size of each reply."""
 
     class Relay(http.server.BaseHTTPRequestHandler):
         def do_GET(self) -> None:
@@ -75,7 +76,7 @@ def start_relay(target: int, sizes: list[int]) -> int:
                 connection.request(self.command, self.path, headers=dict(self.headers))
                 reply = connection.getresponse()
                 body = reply.read()
-            sizes.append(len(body))
+            replies.append((self.path, len(body)))
             self.send_response_only(reply.status)
             for name, value in reply.getheaders():
                 self.send_header(name, value)
@@ -94,6 +95,7 @@ def main() -> None:
     parser.add_argument("silverpack")
     parser.add_argument("weed")
     parser.add_argument("folder", type=Path)
+    parser.add_argument("blocks", type=Path)
     args = parser.parse_args()
     archive = args.folder / "noise.svp"
     if not archive.exists():
@@ -108,15 +110,27 @@ def main() -> None:
 
     with seaweed(args.weed) as port:
         run(port, "pack", str(archive), "-o", URL)
-        sizes: list[int] = []
-        relay, size = start_relay(port, sizes), archive.stat().st_size
-        print(f"{size:,} bytes, {METRICS} metrics of {HOSTS * SAMPLES:,} samples")
-        for selector in "m000", "m077", "m149", 'm077{host="042"}', '{host="042"}', '{__name__=~".+"}':
-            sizes.clear()
-            scan = ["--match", selector, "--format", "null" if ".+" in selector else "arrow"]
-            assert run(relay, "scan", URL, *scan) == run(relay, "scan", str(archive), *scan)
-            print(f"  {selector:<20}{len(sizes):5} requests{sum(sizes):15,} bytes{sum(sizes) / size:9.2%}")
+                keys = {"access_key": KEYS["accessKey"], "secret_key": KEYS["secretKey"], "region": "us-east-1"}
+        store = pyarrow.fs.S3FileSystem(endpoint_override=f"http://127.0.0.1:{port}", **keys)
+        pyarrow.fs.copy_files(str(args.blocks.resolve()), "bench/blocks", destination_filesystem=store)
+        replies: list[tuple[str, int]] = []
+        relay = start_relay(port, replies)
 
+        def count(url: str, local: Path, file: Path, selectors: list[str]) -> None:
+            """Counts the replies from `file`."""
+            size = file.stat().st_size
+            print(f"{file.name}: {size:,} bytes")
+            for selector in selectors:
+                replies.clear()
+                scan = ["--match", selector, "--columns", "series,timestamp,value"]
+                scan += ["--format", "null" if ".+" in selector else "csv"]
+                assert run(relay, "scan", url, *scan) == run(relay, "scan", str(local), *scan)
+                sizes = [size for path, size in replies if path.endswith(file.name)]
+                print(f"  {selector:<36}{len(sizes):5} requests{sum(sizes):15,} bytes{sum(sizes) / size:9.2%}")
 
+        everything = '{__name__=~".+"}'
+        count(URL, archive, archive, ["m000", "m077", "m149", 'm077{host="042"}', '{host="042"}', everything])
+        metrics = ["container_cpu_usage_seconds_total", "container_memory_rss", "kube_pod_info"]
+        count("s3://bench/blocks", args.blocks, next(args.blocks.glob("*/index")), [*metrics, everything])
 if __name__ == "__main__":
     main()

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use arrow_array::RecordBatch;
-use silverpack::{Dataset, ReaderBuilder};
+use silverpack::{Dataset, Plan, ReaderBuilder};
 
 use crate::Result;
 use crate::archive::fastest_parquet_scan;
@@ -32,7 +32,20 @@ pub fn run(args: &Args) -> Result<()> {
         }
     }
     table.print();
+    print_label_times(args);
     print_label_bytes(&args.archive)
+}
+
+/// Each opens the source afresh.
+fn print_label_times(args: &Args) {
+    let mut table = Table::new("Labels, ms", [("all names", 2), ("values of pod", 2), ("values of le", 2)]);
+    for (source, path) in [("archive", &args.archive), ("blocks", &args.blocks)] {
+        let open = || Dataset::open([path]).expect("it opens");
+        let values = |label| best(|| assert!(Plan::new(open()).label_values(label).expect("it reads").len() > 1));
+        let names = best(|| assert!(open().label_names().expect("it reads").len() > 1));
+        table.row(source, [names, values(b"pod"), values(b"le")].map(|seconds| seconds * 1e3));
+    }
+    table.print();
 }
 
 /// The count of rows, and the seconds that `parquet` takes over their times and values.
@@ -58,7 +71,7 @@ fn print_label_bytes(archive: &Path) -> Result<()> {
         bytes += source.parts()?.iter().filter(|(part, _)| part.starts_with("label")).map(|part| part.1).sum::<u64>();
     }
     let (mut series, mut last) = (0, None);
-    for decoded in silverpack::Plan::new(dataset).map_tasks(|task| task.decode(silverpack::scan::Needs::NONE)) {
+    for decoded in Plan::new(dataset).map_tasks(|task| task.decode(silverpack::scan::Needs::NONE)) {
         for (labels, ..) in decoded?.runs() {
             series += u64::from(last.replace(labels.to_owned()).is_none_or(|last| last.as_ref() != labels));
         }

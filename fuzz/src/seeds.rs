@@ -18,7 +18,9 @@ pub fn seed(target: &str) {
             fs::write(corpus.join(seed.to_string()), input).unwrap();
         }
     }
-    for file in fs::read_dir(root.join("seeds").join(target)).into_iter().flatten().flatten() {
+    // Nothing writes version 1 any more, so the golden files stand for it.
+    let golden = (target == "archive").then(|| root.join("../tests/data/v1"));
+    for file in golden.into_iter().chain([root.join("seeds").join(target)]).flat_map(fs::read_dir).flatten().flatten() {
         fs::copy(file.path(), corpus.join(file.file_name())).unwrap();
     }
 }

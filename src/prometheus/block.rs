@@ -7,6 +7,7 @@ use twox_hash::XxHash3_128;
 
 use super::downsampled::Aggregate;
 use super::index::Index;
+use super::index_file::IndexFile;
 use super::kinds;
 use super::listing::BlockListing;
 use super::meta::{Meta, TENANT};
@@ -15,7 +16,7 @@ use super::tombstones::{self, Tombstones};
 use crate::series::{Kind, Kinds, Span};
 use crate::source::{CodeSpace, Contents, Listing, Selection, Source, SourceInfo};
 use crate::storage::{Blob, Entry, Storage};
-use crate::{Damage, Error, Result, TimeUnit};
+use crate::{Fault, Result, TimeUnit};
 
 #[derive(Clone)]
 pub(super) struct Block {
@@ -30,7 +31,7 @@ pub(super) struct Block {
     is_further_view: bool,
     /// How long before the span that the index gives it a chunk may start.
     lead: i64,
-    index_blob: Arc<dyn Blob>,
+    pub(super) index_blob: Arc<dyn Blob>,
     /// Parsed on first use, so that a block outside the wanted times costs almost nothing.
     index: Arc<OnceLock<Index>>,
     kinds: OnceLock<Kinds>,
@@ -134,14 +135,8 @@ impl Block {
         if let Some(index) = self.index.get() {
             return Ok(index);
         }
-        let blob = &self.index_blob;
-        let bytes = blob.resident().cloned().map_or_else(|| blob.read(0, blob.size()), Ok)?;
-        let index = Index::parse(bytes, self.forces_v2).map_err(|damage| self.in_index(damage))?;
+        let index = Index::read(IndexFile::open(self.index_blob.clone())?, self.forces_v2)?;
         Ok(self.index.get_or_init(|| index))
-    }
-
-    pub(super) fn in_index(&self, damage: Damage) -> Error {
-        damage.in_file(self.index_blob.path(), 0)
     }
 }
 
@@ -165,6 +160,12 @@ impl Contents for Block {
     }
 
     fn label_names(&self) -> Result<Vec<Box<[u8]>>> {
+        if self.index.get().is_none()
+            && self.index_blob.resident().is_none()
+            && let Some(names) = IndexFile::open(self.index_blob.clone())?.listed_names()?
+        {
+            return Ok(names);
+        }
         Ok(self.index()?.label_names().filter(|name| !name.is_empty()).map(Box::from).collect())
     }
 
@@ -178,9 +179,28 @@ impl Contents for Block {
 
     fn verify(self: Arc<Self>) -> Result<()> {
         let index = self.index()?;
-        let check_lists =
-            |name| index.postings(name)?.iter().try_for_each(|posting| index.list(posting.list).map(drop));
-        index.label_names().try_for_each(check_lists).map_err(|damage| self.in_index(damage))?;
+        for name in index.label_names() {
+            let postings = index.postings(name)?;
+            index.announce_lists(&postings);
+            postings.iter().try_for_each(|posting| index.list(posting.list).map(drop))?;
+        }
+        check_series_order(index)?;
         self.segments.iter().try_for_each(|segment| segment.verify())
     }
+}
+
+/// A scan takes it on trust that series rise by their labels, as Prometheus requires.
+fn check_series_order(index: &Index) -> Result<()> {
+    let Some(all) = index.postings(b"")?.pop() else { return Ok(()) };
+    let ids: Vec<_> = index.list(all.list)?.ids().collect();
+    let (mut entries, mut pairs, mut before) = (index.entries(&ids), Vec::new(), Vec::new());
+    for id in ids {
+        entries.labels(id, &mut pairs)?;
+        let current: Vec<_> = pairs.iter().flatten().map(|field| field.bytes()).collect();
+        if current < before {
+            return Err(Fault::Invalid("order of series").in_file(index.file.blob.path(), index.series_offset(id)));
+        }
+        before = current;
+    }
+    Ok(())
 }

@@ -60,6 +60,12 @@ impl<'a> Encoded<'a> {
         Ok(Chunk { span, address, samples, weight, may_be_stale: true, ..Chunk::default() })
     }
 
+    /// Whether it starts with a float that is no stale marker.
+    pub(super) fn starts_live(self) -> bool {
+        let dialect = if self.encoding == XOR { Dialect::Prometheus } else { Dialect::Xor2 };
+        matches!(self.encoding, XOR | XOR2) && gorilla::starts_live(dialect, self.data)
+    }
+
     pub(super) fn codec(self) -> &'static str {
         match self.encoding {
             XOR => "gorilla",
@@ -148,6 +154,10 @@ impl Loose {
 impl Store for Loose {
     fn read<'a>(&'a self, chunks: &[Chunk], decoding: &mut Decoding<'a, '_>) -> Result<()> {
         chunks.iter().try_for_each(|chunk| self.encoded().read(chunk, decoding)).map_err(|damage| self.damaged(damage))
+    }
+
+    fn starts_live(&self, _: &Chunk) -> bool {
+        self.encoded().starts_live()
     }
 
     fn size(&self, _: &Chunk) -> u32 {

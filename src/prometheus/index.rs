@@ -1,29 +1,28 @@
-//! A block's `index`: symbols, postings lists and series entries, each checked when it is read.
+//! A block's `index`: its symbols, and the postings lists that lead from a label to its series.
 
 use std::ops::Range;
 use std::sync::OnceLock;
 
 use bytes::Bytes;
 
-use crate::bits::{Cursor, check_crc};
-use crate::series::{BUCKET, Field, MAX_LABEL_BYTES, METRIC_NAME, Span, is_bare};
-use crate::{Damage, Fault};
-
-const MAGIC: u32 = 0xBAAA_D700;
-const CONTENTS_BYTES: usize = 52;
+use super::index_file::{IndexFile, Section};
+use crate::bits::Cursor;
+use crate::series::{BUCKET, Field, METRIC_NAME, is_bare};
+use crate::storage::off_heap;
+use crate::{Damage, Result};
 
 pub(super) struct Index {
-    bytes: Bytes,
+    pub(super) file: IndexFile,
     /// In version 1, references are file offsets.
     is_v1: bool,
-    symbol_table: Range<usize>,
-    /// From there to the end of the file.
-    symbol_text: Bytes,
-    /// Each symbol's start and length.
-    symbols: Vec<(u32, u32)>,
+    symbol_table: Section,
+    /// Each symbol's start and length in its table, as two `u32`.
+    symbols: Bytes,
     /// Whether a symbol may hold a byte that a key cannot take as it is.
     pub(super) needs_escapes: bool,
     pub(super) longest_symbol: usize,
+    /// Has an entry for each label and value.
+    offset_table: Section,
     names: Vec<NameRun>,
     /// Whether no label's name needs quotes in a selector.
     pub(super) has_bare_names: bool,
@@ -45,206 +44,159 @@ struct NameRun {
 pub(super) struct Posting<'a> {
     pub(super) value: &'a [u8],
     pub(super) list: u64,
+    /// Where the next entry's list starts, which is likely where this one ends.
+    next_list: u64,
 }
 
 impl Index {
-    pub(super) fn parse(bytes: Bytes, force_v2: bool) -> Result<Self, Damage> {
-        let mut header = Cursor::new(&bytes);
-        if header.be_u32() != Ok(MAGIC) || bytes.len() < 5 + CONTENTS_BYTES {
-            return Err(Fault::Magic("a Prometheus index").at(0));
+    pub(super) fn read(file: IndexFile, force_v2: bool) -> Result<Self> {
+        let is_v1 = file.start()? == 1 && !force_v2;
+        let symbol_table = file.section(file.symbols, "symbol table", true)?;
+        let (symbols, has_low_bytes) = find_symbols(&symbol_table.bytes).map_err(file.locate(symbol_table.offset))?;
+        let longest_symbol = symbols.iter().map(|&[_, len]| len as usize).max().unwrap_or(0);
+        let mut symbols = Bytes::copy_from_slice(bytemuck::cast_slice(&symbols));
+        if !file.is_resident() {
+            symbols = off_heap(symbols.len() as u64, [Ok(symbols)].into_iter())?;
         }
-        let version = header.byte()?;
-        if !matches!(version, 1..=3) {
-            return Err(Fault::Unknown { what: "index version", id: version.into() }.at(4));
-        }
-        let contents_at = bytes.len() - CONTENTS_BYTES;
-        let mut contents = checked(Cursor::at(&bytes, contents_at as u64)?, CONTENTS_BYTES - 4, "table of contents")?;
-        let mut offsets = [0; 6];
-        for offset in &mut offsets {
-            *offset = contents.be_u64()?;
-        }
-
-        let mut table = section(&bytes, offsets[0], "symbol table")?;
-        let count = table.be_u32()? as usize;
-        let symbol_table = table.position()..table.position() + table.rest().len();
-        let mut symbols = Vec::with_capacity(count.min(symbol_table.len()));
-        let mut low_bytes = memchr::memchr2_iter(0, 1, table.rest()).count();
-        for _ in 0..count {
-            let before = table.rest();
-            let len = table.str()?.len();
-            // Only the last byte of a length can be that low.
-            low_bytes -= usize::from(before[before.len() - table.rest().len() - len - 1] <= 1);
-            symbols.push(((table.position() - len - symbol_table.start) as u32, len as u32));
-        }
-
-        let mut table = section(&bytes, offsets[5], "postings offset table")?;
-        let (mut names, mut disordering_lists, mut has_empty_values) = (Vec::<NameRun>::new(), Vec::new(), false);
-        for _ in 0..table.be_u32()? {
-            let first_entry = table.position();
-            let (name, Posting { value, list }) = posting_entry(&mut table)?;
-            let text = &bytes[name.clone()];
-            if !text.is_empty() && (value.is_empty() || text == BUCKET || text < METRIC_NAME.as_bytes()) {
-                disordering_lists.push(list);
-                has_empty_values |= value.is_empty();
-            }
-            match names.last_mut() {
-                Some(run) if bytes[run.name.clone()] == bytes[name.clone()] => run.entries += 1,
-                _ => names.push(NameRun { name, first_entry, entries: 1 }),
-            }
-        }
-        let is_v1 = version == 1 && !force_v2;
-        Ok(Self {
+        let mut index = Self {
             is_v1,
-            needs_escapes: low_bytes > 0 || is_v1,
-            longest_symbol: symbols.iter().map(|&(_, len)| len as usize).max().unwrap_or(0),
-            has_bare_names: names.iter().all(|run| run.name.is_empty() || is_bare(&bytes[run.name.clone()], false)),
-            disordering_lists,
-            has_empty_values,
-            are_symbols_sorted: OnceLock::new(),
-            symbol_text: bytes.slice(symbol_table.start..),
             symbol_table,
             symbols,
-            names,
-            bytes,
-        })
+            needs_escapes: has_low_bytes || is_v1,
+            longest_symbol,
+            offset_table: file.section(file.postings_offsets, "postings offset table", true)?,
+            names: Vec::new(),
+            has_bare_names: false,
+            disordering_lists: Vec::new(),
+            has_empty_values: false,
+            are_symbols_sorted: OnceLock::new(),
+            file,
+        };
+        index.find_names().map_err(|damage| index.file.locate(index.offset_table.offset)(damage))?;
+        let has_bare_names = index.label_names().all(|name| name.is_empty() || is_bare(name, false));
+        Ok(Self { has_bare_names, ..index })
+    }
+
+    fn find_names(&mut self) -> Result<(), Damage> {
+        let bytes = &self.offset_table.bytes;
+        let mut table = Cursor::new(bytes);
+        for _ in 0..table.be_u32()? {
+            let first_entry = table.position();
+            let (name, Posting { value, list, .. }) = posting_entry(&mut table)?;
+            let text = &bytes[name.clone()];
+            if !text.is_empty() && (value.is_empty() || text == BUCKET || text < METRIC_NAME.as_bytes()) {
+                self.disordering_lists.push(list);
+                self.has_empty_values |= value.is_empty();
+            }
+            match self.names.last_mut() {
+                Some(run) if bytes[run.name.clone()] == *text => run.entries += 1,
+                _ => self.names.push(NameRun { name, first_entry, entries: 1 }),
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn label_names(&self) -> impl Iterator<Item = &[u8]> {
-        self.names.iter().map(|run| &self.bytes[run.name.clone()])
+        self.names.iter().map(|run| &self.offset_table.bytes[run.name.clone()])
     }
 
     /// Every value of the label, in no promised order. The empty name has one, which lists all series.
-    pub(super) fn postings(&self, name: &[u8]) -> Result<Vec<Posting<'_>>, Damage> {
-        let mut postings = Vec::new();
-        for run in self.names.iter().filter(|run| self.bytes[run.name.clone()] == *name) {
-            let mut table = Cursor::at(&self.bytes, run.first_entry as u64)?;
+    pub(super) fn postings(&self, name: &[u8]) -> Result<Vec<Posting<'_>>> {
+        let (Section { bytes, offset }, mut postings) = (&self.offset_table, Vec::new());
+        for run in self.names.iter().filter(|run| bytes[run.name.clone()] == *name) {
+            let mut table = Cursor::at(bytes, run.first_entry as u64).map_err(self.file.locate(*offset))?;
             for _ in 0..run.entries {
-                postings.push(posting_entry(&mut table)?.1);
+                postings.push(posting_entry(&mut table).map_err(self.file.locate(*offset))?.1);
+            }
+            let mut next = posting_entry(&mut table).map_or(self.file.postings_offsets, |(_, next)| next.list);
+            for posting in postings.iter_mut().rev().take(run.entries) {
+                posting.next_list = std::mem::replace(&mut next, posting.list);
             }
         }
         Ok(postings)
     }
 
-    /// The postings list at `offset`.
-    pub(super) fn list(&self, offset: u64) -> Result<PostingsList, Damage> {
-        let mut list = section(&self.bytes, offset, "postings list")?;
-        let count = list.be_u32()? as usize;
-        Ok(PostingsList(self.bytes.slice_ref(list.take(count.saturating_mul(4))?)))
+    /// Says that these lists are about to be read.
+    pub(super) fn announce_lists(&self, postings: &[Posting<'_>]) {
+        if !self.file.is_resident() {
+            self.file.blob.prefetch(&postings.iter().map(|it| it.list..it.next_list).collect::<Vec<_>>());
+        }
     }
 
-    /// Keeps some of its bytes without copying them.
-    pub(super) fn share(&self, part: &[u8]) -> Bytes {
-        self.bytes.slice_ref(part)
+    /// The postings list at `offset`.
+    pub(super) fn list(&self, offset: u64) -> Result<PostingsList> {
+        let Section { bytes, offset } = self.file.section(offset, "postings list", false)?;
+        let mut list = Cursor::new(&bytes);
+        let ids = list.be_u32().and_then(|count| list.take((count as usize).saturating_mul(4)));
+        Ok(PostingsList(bytes.slice_ref(ids.map_err(self.file.locate(offset))?)))
+    }
+
+    /// The length of that list, unchecked.
+    pub(super) fn series_count(&self, offset: u64) -> Result<usize> {
+        Ok(self.file.number(offset.saturating_add(4))? as usize)
+    }
+
+    /// Keeps a [`Posting`]'s value without copying it.
+    pub(super) fn share(&self, value: &[u8]) -> Bytes {
+        self.offset_table.bytes.slice_ref(value)
     }
 
     /// Every series id is below this.
     pub(super) fn id_limit(&self) -> usize {
-        self.bytes.len() / self.series_offset(1) as usize
+        (self.file.blob.size() / self.series_offset(1)) as usize
     }
 
-    /// The length of that list, unchecked.
-    pub(super) fn series_count(&self, offset: u64) -> usize {
-        Cursor::at(&self.bytes, offset.saturating_add(4)).and_then(|mut list| list.be_u32()).unwrap_or(0) as usize
-    }
-
-    /// A series' checked entry, and the count of its labels, which come next.
     #[inline(always)]
-    fn entry(&self, id: u32) -> Result<(Cursor<'_>, usize), Damage> {
-        let mut entry = Cursor::at(&self.bytes, self.series_offset(id))?;
-        let len = entry.count("the size of a series entry", i32::MAX as usize)?;
-        let mut body = checked(entry, len, "series entry")?;
-        let labels = body.count("the count of a series' labels", MAX_LABEL_BYTES / 2)?;
-        Ok((body, labels))
-    }
-
-    /// Replaces `pairs` with the names and values of a series, not yet escaped.
-    #[inline(always)]
-    pub(super) fn labels<'a>(&'a self, id: u32, pairs: &mut Vec<[Field<'a>; 2]>) -> Result<(), Damage> {
-        let ((mut body, labels), mut label_bytes) = (self.entry(id)?, 0);
-        pairs.clear();
-        for _ in 0..labels {
-            let (name, value) = (body.varint()?, body.varint()?);
-            let pair = self.symbol(name).zip(self.symbol(value)).ok_or_else(|| body.invalid("symbol reference"))?;
-            label_bytes += pair.0.len() + pair.1.len();
-            pairs.push(pair.into());
-        }
-        if label_bytes > MAX_LABEL_BYTES {
-            let (found, limit) = (label_bytes as u64, MAX_LABEL_BYTES as u64);
-            return Err(Fault::Limit { what: "the size of a series' labels", found, limit }.at(body.position()));
-        }
-        Ok(())
+    pub(super) fn series_offset(&self, id: u32) -> u64 {
+        u64::from(id) * if self.is_v1 { 1 } else { 16 }
     }
 
     /// Whether references to symbols compare as the symbols do, and no label has an empty value.
     pub(super) fn has_ordered_symbols(&self) -> bool {
-        let is_sorted = || self.symbols.is_sorted_by(|a, b| self.text_of(a) < self.text_of(b));
+        let is_sorted = || self.symbols().is_sorted_by(|a, b| self.text_of(a).bytes() < self.text_of(b).bytes());
         !self.is_v1 && !self.has_empty_values && *self.are_symbols_sorted.get_or_init(is_sorted)
     }
 
-    fn text_of(&self, &(start, len): &(u32, u32)) -> &[u8] {
-        &self.symbol_text[start as usize..][..len as usize]
+    #[inline(always)]
+    fn symbols(&self) -> &[[u8; 8]] {
+        self.symbols.as_chunks().0
+    }
+
+    #[inline(always)]
+    fn text_of(&self, symbol: &[u8; 8]) -> Field<'_> {
+        let [start, len]: [u32; 2] = bytemuck::cast(*symbol);
+        Field::within(&self.symbol_table.bytes, start, len)
     }
 
     /// The reference to a symbol, among ordered ones.
     pub(super) fn reference_to(&self, text: &[u8]) -> Option<u32> {
-        self.symbols.binary_search_by(|symbol| self.text_of(symbol).cmp(text)).ok().map(|position| position as u32)
-    }
-
-    /// Visits the references to each of a series' names and values.
-    #[inline(always)]
-    pub(super) fn for_each_reference(&self, id: u32, mut visit: impl FnMut(u32, u32)) -> Result<(), Damage> {
-        let (mut body, labels) = self.entry(id)?;
-        (0..labels).try_for_each(|_| Ok(visit(body.varint()? as u32, body.varint()? as u32)))
-    }
-
-    /// A series' value of one label, with the reference to its symbol.
-    #[inline(always)]
-    pub(super) fn value(&self, id: u32, label: &[u8]) -> Result<Option<(u64, &[u8])>, Damage> {
-        let (mut body, labels) = self.entry(id)?;
-        for _ in 0..labels {
-            let (name, value) = (body.varint()?, body.varint()?);
-            let symbol =
-                |reference| self.symbol(reference).map(Field::bytes).ok_or_else(|| body.invalid("symbol reference"));
-            if symbol(name)? == label {
-                return Ok(Some((value, symbol(value)?)));
-            }
-        }
-        Ok(None)
-    }
-
-    /// Calls `visit` with the span and reference of each of a series' chunks.
-    #[inline(always)]
-    pub(super) fn chunks<E>(
-        &self,
-        id: u32,
-        locate: impl Fn(Damage) -> E,
-        mut visit: impl FnMut(Span, u64) -> Result<(), E>,
-    ) -> Result<(), E> {
-        let (mut list, labels) = self.entry(id).map_err(&locate)?;
-        list.skip_varints(2 * labels).map_err(&locate)?;
-        let mut previous = None;
-        for _ in 0..list.varint().map_err(&locate)? {
-            let (span, reference) = *previous.insert(chunk_entry(&mut list, previous).map_err(&locate)?);
-            visit(span, reference)?;
-        }
-        Ok(())
-    }
-
-    fn series_offset(&self, id: u32) -> u64 {
-        u64::from(id) * if self.is_v1 { 1 } else { 16 }
+        self.symbols().binary_search_by(|it| self.text_of(it).bytes().cmp(text)).ok().map(|position| position as u32)
     }
 
     #[inline(always)]
     pub(super) fn symbol(&self, reference: u64) -> Option<Field<'_>> {
         if self.is_v1 {
-            return Cursor::at(&self.bytes[..self.symbol_table.end], reference)
-                .and_then(|mut it| it.str())
-                .ok()
-                .map(Field::of);
+            let Section { bytes, offset } = &self.symbol_table;
+            return Cursor::at(bytes, reference.checked_sub(*offset)?).and_then(|mut it| it.str()).ok().map(Field::of);
         }
-        let &(start, len) = self.symbols.get(reference as usize)?;
-        Some(Field::within(&self.symbol_text, start, len))
+        self.symbols().get(reference as usize).map(|symbol| self.text_of(symbol))
     }
+}
+
+/// Each symbol's start and length, and whether any has a byte of 0 or 1.
+fn find_symbols(table: &[u8]) -> Result<(Vec<[u32; 2]>, bool), Damage> {
+    let mut cursor = Cursor::new(table);
+    let count = cursor.be_u32()? as usize;
+    let mut symbols = Vec::with_capacity(count.min(table.len()));
+    let mut low_bytes = memchr::memchr2_iter(0, 1, cursor.rest()).count();
+    for _ in 0..count {
+        let len = cursor.str()?.len();
+        let start = cursor.position() - len;
+        // Only the last byte of a length can be that low.
+        low_bytes = low_bytes.wrapping_sub(usize::from(table[start - 1] <= 1));
+        symbols.push([start as u32, len as u32]);
+    }
+    Ok((symbols, low_bytes > 0))
 }
 
 /// The rising ids of the series that have some label and value.
@@ -263,39 +215,12 @@ impl PostingsList {
     }
 }
 
-/// The body of the section at `offset`: a length, the body, a checksum.
-fn section<'a>(bytes: &'a [u8], offset: u64, part: &'static str) -> Result<Cursor<'a>, Damage> {
-    let mut cursor = Cursor::at(bytes, offset)?;
-    let len = cursor.be_u32()? as usize;
-    checked(cursor, len, part)
-}
-
-/// The next `len` bytes, if they match the checksum behind them.
-#[inline]
-pub(super) fn checked<'a>(mut cursor: Cursor<'a>, len: usize, part: &'static str) -> Result<Cursor<'a>, Damage> {
-    let body = cursor.part(len)?;
-    check_crc(part, body.rest(), cursor.be_u32()?).map_err(|fault| fault.at(body.position()))?;
-    Ok(body)
-}
-
 #[inline(always)]
 fn posting_entry<'a>(table: &mut Cursor<'a>) -> Result<(Range<usize>, Posting<'a>), Damage> {
     if table.varint()? != 2 {
         return Err(table.invalid("postings offset entry"));
     }
     let name_len = table.str()?.len();
-    Ok((table.position() - name_len..table.position(), Posting { value: table.str()?, list: table.varint()? }))
-}
-
-#[inline(always)]
-fn chunk_entry(list: &mut Cursor<'_>, previous: Option<(Span, u64)>) -> Result<(Span, u64), Damage> {
-    let min = match previous {
-        Some((span, _)) => span.max.wrapping_add_unsigned(list.varint()?),
-        None => list.signed()?,
-    };
-    let span = Span { min, max: min.wrapping_add_unsigned(list.varint()?) };
-    match previous {
-        Some((_, reference)) => Ok((span, reference.wrapping_add_signed(list.signed()?))),
-        None => Ok((span, list.varint()?)),
-    }
+    let name = table.position() - name_len..table.position();
+    Ok((name, Posting { value: table.str()?, list: table.varint()?, next_list: 0 }))
 }

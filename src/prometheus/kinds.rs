@@ -73,12 +73,13 @@ pub(super) fn of_all(block: &Block) -> Result<Kinds> {
 
 /// Cuts the segments where the chunks of some evenly spaced series start.
 fn stretches(block: &Block) -> Result<Vec<(&Arc<Segment>, Range<u64>)>> {
-    let (index, locate) = (block.index()?, |damage| block.in_index(damage));
+    let index = block.index()?;
+    let mut entries = index.entries(&[]);
     let mut starts = vec![vec![HEADER.len() as u64]; block.segments.len()];
-    if let Some(all) = index.postings(b"").map_err(locate)?.pop() {
-        for id in index.list(all.list).map_err(locate)?.ids().step_by(SERIES_A_STRETCH).skip(1) {
+    if let Some(all) = index.postings(b"")?.pop() {
+        for id in index.list(all.list)?.ids().step_by(SERIES_A_STRETCH).skip(1) {
             let mut first = None;
-            index.chunks(id, locate, |_, reference| Ok(first = first.or(Some(reference))))?;
+            entries.chunks(id, |_, reference| Ok(first = first.or(Some(reference))))?;
             if let Some((starts, reference)) = first.and_then(|it| Some((starts.get_mut((it >> 32) as usize)?, it))) {
                 starts.push(u64::from(reference as u32));
             }
@@ -98,9 +99,10 @@ pub(super) fn of_selected(block: &Arc<Block>, selection: &Selection) -> Result<K
     let (listing, index) =
         (BlockListing::new(block.clone(), &Selection { wants_order: false, ..selection.clone() })?, block.index()?);
     let of_group = |&group: &usize| {
-        let mut found = Found::default();
+        let (mut found, mut entries) = (Found::default(), index.entries(&[]));
         for &id in &listing.series(group)? {
-            listing.for_each_chunk(index, id, |segment, offset, _| found.add(segment, offset.into()).map(drop))?;
+            listing
+                .for_each_chunk(&mut entries, id, |segment, offset, _| found.add(segment, offset.into()).map(drop))?;
         }
         Ok(found.finish())
     };

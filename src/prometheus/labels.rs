@@ -10,8 +10,9 @@ impl Block {
     #[inline(always)]
     fn spell(&self, ids: &[u32], sink: &mut impl LabelSink) -> Result<()> {
         let (index, mut pairs) = (self.index()?, Vec::with_capacity(16));
+        let mut entries = index.entries(ids);
         for &id in ids {
-            index.labels(id, &mut pairs).map_err(|damage| self.in_index(damage))?;
+            entries.labels(id, &mut pairs)?;
             if index.needs_escapes {
                 let escaped: Vec<_> = pairs.iter().map(|pair| pair.map(|field| escape(field.bytes()))).collect();
                 let fields: Vec<_> = escaped.iter().map(|pair| pair.each_ref().map(|field| Field::of(field))).collect();
@@ -24,8 +25,8 @@ impl Block {
     }
 
     fn for_each_value(&self, ids: &[u32], label: &[u8], mut visit: impl FnMut(Option<(u64, &[u8])>)) -> Result<()> {
-        let index = self.index()?;
-        ids.iter().try_for_each(|&id| index.value(id, label).map(&mut visit)).map_err(|damage| self.in_index(damage))
+        let mut entries = self.index()?.entries(ids);
+        ids.iter().try_for_each(|&id| entries.value(id, label).map(&mut visit))
     }
 }
 

@@ -5,14 +5,15 @@ use std::sync::{Arc, OnceLock};
 use bytes::Bytes;
 
 use super::block::Block;
-use super::index::{Index, PostingsList};
+use super::entries::Entries;
+use super::index::{Index, Posting, PostingsList};
 use super::order;
 use super::postings::{Candidates, IdSet};
 use super::segment::Segment;
 use super::tombstones::push_surviving;
 use crate::series::{METRIC_NAME, Span};
 use crate::source::{Chunk, ChunkCursor, ChunkList, Ids, LabelReader, Listing, Outline, Selection, Size};
-use crate::{Damage, Fault, Result};
+use crate::{Fault, Result};
 
 /// The index gives no lengths. Prometheus cuts chunks at about half of this, and longer ones still read.
 const LIKELY_RECORD_BYTES: u64 = 2048;
@@ -41,59 +42,69 @@ struct Metric {
 impl BlockListing {
     pub(super) fn new(block: Arc<Block>, selection: &Selection) -> Result<Self> {
         let index = block.index()?;
-        let find = || {
-            let candidates = selection.selectors.iter().map(|selector| Candidates::of(index, selector));
-            let candidates = candidates.collect::<Result<Vec<_>, _>>()?;
-            let most = candidates.iter().map(Candidates::count).sum::<Option<usize>>();
-            let series = index.postings(b"")?.pop().map(|all| index.series_count(all.list));
-            let metrics = if most == Some(0) { Vec::new() } else { metrics(index, selection, series)? };
-            Ok((candidates, most, series.unwrap_or(0) as u64, metrics))
-        };
-        let (candidates, most, series, metrics) = find().map_err(|damage| block.in_index(damage))?;
+        let candidates = selection.selectors.iter().map(|selector| Candidates::of(index, selector));
+        let candidates = candidates.collect::<Result<Vec<_>>>()?;
+        let most = candidates.iter().map(Candidates::count).sum::<Option<usize>>();
+        let series = index.postings(b"")?.pop().map(|all| index.series_count(all.list)).transpose()?;
+        let metrics = if most == Some(0) { Vec::new() } else { metrics(index, selection, series)? };
+        let series = series.unwrap_or(0) as u64;
         let label_bytes = series * (LIKELY_LABEL_BYTES + index.longest_symbol as u64);
-        Ok(Self {
+        let listing = Self {
             selection: Selection { span: block.stored_span(selection.span), ..selection.clone() },
             candidates,
             metrics,
             size: Size { series, samples: block.samples, label_bytes },
             share: most.map_or(1.0, |most| (most as f64 / series as f64).min(1.0)),
             disordering_lists: OnceLock::new(),
-            block,
-        })
+            block: block.clone(),
+        };
+        if !index.file.is_resident() {
+            // Announced one metric at a time, the entries would cost a round trip for each.
+            let mut pages = Vec::new();
+            for metric in &listing.metrics {
+                index.add_pages_of(&listing.ids(index, metric)?, &mut pages);
+            }
+            index.file.blob.prefetch(&pages);
+        }
+        Ok(listing)
     }
 
     /// Calls `visit` with the segment, offset and span of each of a series' chunks that may hold wanted times.
     #[inline(always)]
     pub(super) fn for_each_chunk<'a>(
         &'a self,
-        index: &Index,
+        entries: &mut Entries<'_>,
         id: u32,
         mut visit: impl FnMut(&'a Arc<Segment>, u32, Span) -> Result<()>,
     ) -> Result<()> {
-        let locate = |damage| self.block.in_index(damage);
-        index.chunks(id, locate, |span, reference| {
+        entries.chunks(id, |span, reference| {
             if !span.overlaps(self.selection.span) {
                 return Ok(());
             }
-            let missing = || locate(Fault::Invalid("chunk reference: a file is missing from chunks/").at(0));
+            let missing = || {
+                Fault::Invalid("chunk reference: a file is missing from chunks/")
+                    .in_file(self.block.index_blob.path(), 0)
+            };
             visit(self.block.segments.get((reference >> 32) as usize).ok_or_else(missing)?, reference as u32, span)
         })
     }
 
     /// Whether the index has these rising `ids` of a group in a scan's order.
-    fn is_stored_in_order(&self, index: &Index, group: usize, ids: &[u32]) -> Result<bool, Damage> {
+    fn is_stored_in_order(&self, index: &Index, group: usize, ids: &[u32]) -> Result<bool> {
         let [first, .., last] = *ids else { return Ok(true) };
         let lists = match self.disordering_lists.get() {
             Some(lists) => lists,
+            // Sorting costs less than fetching the lists.
+            None if !index.file.is_resident() && !index.disordering_lists.is_empty() => return Ok(false),
             None => {
-                let lists = index.disordering_lists.iter().map(|&list| index.list(list)).collect::<Result<_, _>>()?;
+                let lists = index.disordering_lists.iter().map(|&list| index.list(list)).collect::<Result<_>>()?;
                 self.disordering_lists.get_or_init(|| lists)
             }
         };
         Ok(self.metrics[group].list.is_some() && !lists.iter().any(|list| list.has_any(first, last)))
     }
 
-    fn ids(&self, index: &Index, metric: &Metric) -> Result<Vec<u32>, Damage> {
+    fn ids(&self, index: &Index, metric: &Metric) -> Result<Vec<u32>> {
         let mut ids: Vec<_> = match metric.list {
             Some(list) => index.list(list)?.ids().collect(),
             None => nameless(index)?,
@@ -108,29 +119,32 @@ impl BlockListing {
 }
 
 /// The metrics that `selection` allows, in order. The block has `series` in all, if it says.
-fn metrics(index: &Index, selection: &Selection, series: Option<usize>) -> Result<Vec<Metric>, Damage> {
+fn metrics(index: &Index, selection: &Selection, series: Option<usize>) -> Result<Vec<Metric>> {
     let is_allowed = |name: &[u8]| selection.selectors.iter().any(|selector| selector.allows_metric(name));
     let mut named = index.postings(METRIC_NAME.as_bytes())?;
     named.retain(|metric| !metric.value.is_empty());
     named.sort_by_key(|metric| metric.value);
-    let mut metrics = Vec::new();
-    if let Some(all) = series.filter(|_| is_allowed(b"")) {
-        let series = all.abs_diff(named.iter().map(|metric| index.series_count(metric.list)).sum()) as u32;
-        metrics.extend((series > 0).then(|| Metric { name: Bytes::new(), series, list: None }));
+    let has_nameless = series.filter(|_| is_allowed(b""));
+    named.retain(|metric| has_nameless.is_some() || is_allowed(metric.value));
+    index.announce_lists(&named);
+    let metric = |it: &Posting<'_>| {
+        Ok(Metric { name: index.share(it.value), series: index.series_count(it.list)? as u32, list: Some(it.list) })
+    };
+    let mut metrics = named.iter().map(metric).collect::<Result<Vec<_>>>()?;
+    let nameless = has_nameless.map_or(0, |all| all.abs_diff(metrics.iter().map(|it| it.series as usize).sum()));
+    if nameless > 0 {
+        metrics.insert(0, Metric { name: Bytes::new(), series: nameless as u32, list: None });
     }
-    metrics.extend(named.iter().filter(|metric| is_allowed(metric.value)).map(|metric| Metric {
-        name: index.share(metric.value),
-        series: index.series_count(metric.list) as u32,
-        list: Some(metric.list),
-    }));
+    metrics.retain(|metric| is_allowed(&metric.name));
     Ok(metrics)
 }
 
 /// The series in none of the metrics' lists.
-fn nameless(index: &Index) -> Result<Vec<u32>, Damage> {
+fn nameless(index: &Index) -> Result<Vec<u32>> {
     let Some(all) = index.postings(b"")?.pop() else { return Ok(Vec::new()) };
-    let metrics = index.postings(METRIC_NAME.as_bytes())?;
-    let named = IdSet::of(index, metrics.iter().filter(|metric| !metric.value.is_empty()).map(|metric| metric.list))?;
+    let mut metrics = index.postings(METRIC_NAME.as_bytes())?;
+    metrics.retain(|metric| !metric.value.is_empty());
+    let named = IdSet::of(index, &metrics)?;
     Ok(index.list(all.list)?.ids().filter(|&id| !named.contains(id)).collect())
 }
 
@@ -147,24 +161,17 @@ impl Listing for BlockListing {
 
     fn series(&self, group: usize) -> Result<Ids> {
         let index = self.block.index()?;
-        let find = || {
-            let mut ids = self.ids(index, &self.metrics[group])?;
-            if self.selection.wants_order
-                && !self.is_stored_in_order(index, group, &ids)?
-                && index.has_ordered_symbols()
-            {
-                order::sort(index, &mut ids)?;
-            }
-            Ok(ids.into())
-        };
-        find().map_err(|damage| self.block.in_index(damage))
+        let mut ids = self.ids(index, &self.metrics[group])?;
+        if self.selection.wants_order && !self.is_stored_in_order(index, group, &ids)? && index.has_ordered_symbols() {
+            order::sort(index, &mut ids)?;
+        }
+        Ok(ids.into())
     }
 
     fn is_sorted(&self, group: usize, ids: &[u32]) -> Result<bool> {
         let index = self.block.index()?;
         // The test of the symbols is slow, so it is made only once some metric has needed it.
-        let is_in_order =
-            ids.is_sorted() && self.is_stored_in_order(index, group, ids).map_err(|it| self.block.in_index(it))?;
+        let is_in_order = ids.is_sorted() && self.is_stored_in_order(index, group, ids)?;
         Ok(is_in_order || self.selection.wants_order && index.has_ordered_symbols())
     }
 
@@ -177,7 +184,7 @@ impl Listing for BlockListing {
     }
 
     fn label_values(&self, label: &[u8], visit: &mut dyn FnMut(&[u8])) -> Result<()> {
-        let postings = self.block.index()?.postings(label).map_err(|damage| self.block.in_index(damage))?;
+        let postings = self.block.index()?.postings(label)?;
         postings.iter().filter(|posting| !posting.value.is_empty()).for_each(|posting| visit(posting.value));
         Ok(())
     }
@@ -191,8 +198,10 @@ impl Listing for BlockListing {
             return Ok(());
         }
         let (index, mut ranges) = (self.block.index()?, Vec::new());
-        for &id in series.iter().flat_map(|(_, ids)| *ids) {
-            self.for_each_chunk(index, id, |segment, offset, _| {
+        let ids: Vec<_> = series.iter().flat_map(|(_, ids)| *ids).copied().collect();
+        let mut entries = index.entries(&ids);
+        for id in ids {
+            self.for_each_chunk(&mut entries, id, |segment, offset, _| {
                 ranges.push((segment, u64::from(offset)..u64::from(offset) + LIKELY_RECORD_BYTES));
                 Ok(())
             })?;
@@ -205,13 +214,13 @@ impl Listing for BlockListing {
     }
 
     fn cursor(&self, _: usize) -> Result<Box<dyn ChunkCursor + '_>> {
-        Ok(Box::new(BlockCursor { listing: self, index: self.block.index()?, latest: None }))
+        Ok(Box::new(BlockCursor { listing: self, entries: self.block.index()?.entries(&[]), latest: None }))
     }
 }
 
 struct BlockCursor<'a> {
     listing: &'a BlockListing,
-    index: &'a Index,
+    entries: Entries<'a>,
     /// The segment of the latest chunk, and what the list of chunks calls it.
     latest: Option<(&'a Arc<Segment>, u32)>,
 }
@@ -219,7 +228,7 @@ struct BlockCursor<'a> {
 impl ChunkCursor for BlockCursor<'_> {
     fn push_chunks(&mut self, id: u32, list: &mut ChunkList) -> Result<()> {
         let (first, deleted) = (list.chunks.len(), self.listing.block.tombstones.of(id.into()));
-        self.listing.for_each_chunk(self.index, id, |segment, offset, span| {
+        self.listing.for_each_chunk(&mut self.entries, id, |segment, offset, span| {
             let chunk = match segment.chunk_in_place(offset, span) {
                 Some(chunk) => {
                     self.latest.take_if(|(latest, _)| !Arc::ptr_eq(latest, segment));

@@ -8,8 +8,10 @@ mod chunk;
 
 mod directory;
 mod downsampled;
+mod entries;
 mod error;
 mod index;
+mod index_file;
 mod kinds;
 mod labels;
 mod listing;

@@ -5,19 +5,19 @@
 use foldhash::HashMap;
 
 use super::index::Index;
-use crate::Damage;
+use crate::Result;
 use crate::series::{BUCKET, Interner, METRIC_NAME, bucket_rank, ranks};
 
 /// The index must have [`ordered symbols`](Index::has_ordered_symbols).
-pub(super) fn sort(index: &Index, ids: &mut [u32]) -> Result<(), Damage> {
+pub(super) fn sort(index: &Index, ids: &mut [u32]) -> Result<()> {
     let [metric, bucket] = [METRIC_NAME.as_bytes(), BUCKET].map(|name| index.reference_to(name));
     let (mut sets, mut set, mut bounds) = (Interner::default(), Vec::new(), HashMap::default());
     // The numbers of each series' other labels and of its `le`, and its id.
-    let mut series = Vec::with_capacity(ids.len());
+    let (mut series, mut entries) = (Vec::with_capacity(ids.len()), index.entries(ids));
     for &id in ids.iter() {
         let mut bound = None;
         set.clear();
-        index.for_each_reference(id, |name, value| match Some(name) {
+        entries.for_each_reference(id, |name, value| match Some(name) {
             name if name == bucket => bound = Some(value),
             name if name == metric => {}
             _ => set.push((u64::from(name) << 32 | u64::from(value)).to_be()),

@@ -10,7 +10,7 @@ use bytes::Bytes;
 
 use super::chunk::{Encoded, Loose};
 use super::downsampled::Aggregate;
-use super::index::checked;
+use super::index_file::checked;
 use crate::bits::Cursor;
 use crate::series::{Kind, Span};
 use crate::source::{Chunk, Decoding, Store};
@@ -183,6 +183,10 @@ impl Store for Segment {
 
     fn locate(&self, chunk: &Chunk, damage: Damage) -> Error {
         damage.in_file(&self.path, self.record(chunk).map_or(chunk.address.into(), |record| record.data_at()))
+    }
+
+    fn starts_live(&self, chunk: &Chunk) -> bool {
+        self.record(chunk).is_ok_and(|record| record.chunk.starts_live() && record.check().is_ok())
     }
 
     fn codec(&self, chunk: &Chunk) -> &'static str {

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::index::checked;
+use super::index_file::checked;
 use crate::bits::Cursor;
 use crate::series::Span;
 use crate::source::Chunk;

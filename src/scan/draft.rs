@@ -29,7 +29,7 @@ pub(super) struct Draft<'a> {
     chosen: Vec<(usize, Span)>,
     weight: usize,
     continues: bool,
-    /// The series of the latest part, in this task or the one before.
+    /// The series of the latest part, in this task or the one before, if it may have more.
     latest: Option<u32>,
     pub(super) tasks: Vec<Task>,
 }
@@ -65,24 +65,27 @@ impl<'a> Draft<'a> {
         (TASK_SERIES.saturating_sub(self.positions.len()), TASK_ROWS.saturating_sub(self.weight))
     }
 
-    /// Makes a part of each of the last chunks listed, which are those of the series at `positions`.
+    /// Makes a part of each of the last chunks listed, which are those of the series at `positions`, unless it is empty.
     #[inline]
     pub(super) fn push_singles(&mut self, positions: Range<u32>) {
-        if positions.is_empty() {
-            return;
+        let first = self.list.chunks.len() - positions.len();
+        if self.list.chunks[first..].iter().all(|chunk| chunk.samples > 0) {
+            self.positions.extend(positions);
+        } else {
+            self.positions
+                .extend(positions.zip(&self.list.chunks[first..]).filter(|(_, it)| it.samples > 0).map(|(at, _)| at));
+            self.list.chunks.extract_if(first.., |chunk| chunk.samples == 0).for_each(drop);
         }
-        let (first, series) = (self.list.chunks.len() - positions.len(), self.positions.len() as u32);
         let chunks = &self.list.chunks[first..];
+        let series = self.positions.len() - chunks.len();
         let part = |(count, chunk): (usize, &Chunk)| Part {
-            series: series + count as u32,
+            series: (series + count) as u32,
             end: (first + count + 1) as u32,
             rows: chunk.samples as usize,
             first_place: None,
         };
         self.parts.extend(chunks.iter().enumerate().map(part));
         self.weight += chunks.iter().map(|chunk| chunk.weight as usize).sum::<usize>();
-        self.positions.extend(positions);
-        self.latest = self.positions.last().copied();
     }
 
     pub(super) fn continues(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Needs, Plan, Task};
+use super::{LabelCounts, LabelUsage, Needs, Plan, Task};
 use crate::Result;
 use crate::series::{Labels, Span, label_text};
 
@@ -71,21 +71,21 @@ pub struct Inventory {
     pub samples: u64,
     /// The first and last timestamps.
     pub span: Span,
-    /// The bytes of all sources, by part.
+    /// The bytes of all sources, by part. If the plan reads only some of them, the one part is the chunks that it reads.
     pub parts: BTreeMap<&'static str, u64>,
     /// Chunks by codec.
     pub codecs: BTreeMap<&'static str, Usage>,
     /// Series by metric name.
     pub metrics: BTreeMap<String, Usage>,
+    /// Labels by name.
+    pub labels: BTreeMap<String, LabelUsage>,
 }
 
 impl Inventory {
     /// Takes stock, calling `progress` with each further count of samples.
     pub fn of(plan: &Plan, mut progress: impl FnMut(u64)) -> Result<Self> {
         let mut inventory = Self::default();
-        for (part, bytes) in plan.dataset.each(|member| member.source.parts())?.into_iter().flatten() {
-            *inventory.parts.entry(part).or_default() += bytes;
-        }
+        let mut label_counts = LabelCounts::new(None);
         let survey = |task: Task| {
             let mut codecs = BTreeMap::<_, Usage>::new();
             for (_, chunk, store) in task.chunks() {
@@ -104,6 +104,9 @@ impl Inventory {
             for (labels, summary) in present() {
                 let is_new = u64::from(last_counted.as_ref().is_none_or(|last| last.as_ref() != labels));
                 inventory.series += is_new;
+                if is_new == 1 {
+                    label_counts.add_labels(labels);
+                }
                 inventory.samples += summary.samples;
                 inventory.span = inventory.span.union(summary.span);
                 inventory.metrics.entry(label_text(&labels.metric()).into_owned()).or_default().add(
@@ -114,6 +117,12 @@ impl Inventory {
             }
             last_counted = present().last().map(|(labels, _)| labels.to_owned()).or(last_counted);
         }
+        inventory.labels = label_counts.by_label();
+        let parts = match plan.is_whole() {
+            true => plan.dataset.each(|member| member.source.parts())?.concat(),
+            false => vec![("selected chunks", inventory.codecs.values().map(|usage| usage.bytes).sum())],
+        };
+        parts.into_iter().for_each(|(part, bytes)| *inventory.parts.entry(part).or_default() += bytes);
         Ok(inventory)
     }
 }

@@ -9,6 +9,7 @@
 mod arrow;
 mod buffers;
 mod builder;
+mod cardinality;
 mod counted;
 mod dataset;
 mod decode;
@@ -36,6 +37,7 @@ mod waiting;
 
 pub use arrow::{BatchLayout, Column, histogram_array, histogram_rows, histogram_type};
 pub use builder::{Reader, ReaderBuilder};
+pub use cardinality::{LabelCounts, LabelUsage};
 pub use dataset::Dataset;
 pub use grouping::Grouping;
 pub use in_order::InOrder;

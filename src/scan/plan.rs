@@ -46,6 +46,9 @@ pub struct Plan {
     pub keeps_stale: bool,
     /// Says that the caller does not mind the order of series, nor that one may come again for each of its sources.
     pub in_any_order: bool,
+    /// Says that the caller will only ask for [`Task::series_with_samples`], so that tasks need no samples where an
+    /// index can answer.
+    pub lists_series_only: bool,
     /// The instructions to decode with.
     pub level: SimdLevel,
     /// Other scans of this dataset for the same query. What they leave out is not counted again.
@@ -65,6 +68,7 @@ impl Plan {
             value_hint,
             keeps_stale,
             in_any_order: false,
+            lists_series_only: false,
             level,
             counted_by,
         }

@@ -19,8 +19,9 @@ const TASKS_AT_A_TIME: usize = 32;
 /// Plans the next tasks of a lineup.
 pub(super) fn plan(pass: &Arc<Pass>, mut lineup: Lineup) -> Result<Step> {
     let (cursors, draft) = (lineup.groups.iter().map(|_| None).collect(), Draft::new(pass, &lineup.series));
+    let live_series = vec![None; if pass.plan.lists_series_only { lineup.groups.len() } else { 0 }];
     let mut planner =
-        Planner { pass, groups: &lineup.groups, cursors, draft, next: lineup.planned, places: Vec::new() };
+        Planner { pass, groups: &lineup.groups, cursors, live_series, draft, next: lineup.planned, places: Vec::new() };
     while let Some(stretch) = lineup.unplanned.front_mut()
         && planner.add_stretch(stretch)?
     {
@@ -42,6 +43,8 @@ struct Planner<'a> {
     groups: &'a [(usize, usize)],
     /// For each of the lineup's groups, once it is needed.
     cursors: Vec<Option<Box<dyn ChunkCursor + 'a>>>,
+    /// Likewise, if only series are being listed: those that need no chunks, by id.
+    live_series: Vec<Option<Vec<bool>>>,
     draft: Draft<'a>,
     /// The position in the lineup of the next series.
     next: u32,
@@ -60,7 +63,8 @@ impl Planner<'_> {
             Stretch::Apart { group, ids } => {
                 let member = self.pass.member(self.groups[*group as usize].0);
                 let (from_prometheus, mut rest) = (member.source.info().is_of_prometheus, &ids[..]);
-                let is_as_stored = member.scale == 1 && self.pass.context == self.pass.span;
+                let is_as_stored =
+                    member.scale == 1 && self.pass.context == self.pass.span && self.live_series.is_empty();
                 while !self.has_enough()
                     && let Some(&id) = rest.split_off_first()
                 {
@@ -71,7 +75,7 @@ impl Planner<'_> {
                             &rest[..rest.len().min(most_series)],
                             room,
                             &mut self.draft.list.chunks,
-                        );
+                        )?;
                         self.draft.push_singles(self.next..self.next + count as u32);
                         (self.next, rest) = (self.next + count as u32, &rest[count..]);
                     }
@@ -94,8 +98,16 @@ impl Planner<'_> {
     /// Lists the next series' chunks straight into the open task. If they overlap or are too many, they move on to wait.
     #[inline(always)]
     fn add_series(&mut self, stored: &[Stored]) -> Result<()> {
-        let (pass, draft, series) = (self.pass, &mut self.draft, self.next);
+        let series = self.next;
         self.next += 1;
+        if !self.live_series.is_empty() && self.is_known_to_be_live(stored)? {
+            if !self.draft.has_room(0) {
+                self.draft.close();
+            }
+            self.draft.push_part(series, 0, 0, None);
+            return Ok(());
+        }
+        let (pass, draft) = (self.pass, &mut self.draft);
         let first = draft.list.chunks.len();
         let (mut rows, mut weight, mut latest_end, mut are_apart) = (0, 0, None, true);
         self.places.clear();
@@ -144,6 +156,21 @@ impl Planner<'_> {
             self.add_slowly(series, first, weight, has_replicas);
         }
         Ok(())
+    }
+
+    #[inline(always)]
+    fn is_known_to_be_live(&mut self, stored: &[Stored]) -> Result<bool> {
+        for &Stored { group, id, .. } in stored {
+            let (input, number) = self.groups[group as usize];
+            let live = match &mut self.live_series[group as usize] {
+                Some(live) => live,
+                unknown => unknown.insert(self.pass.inputs[input].listing.live_series(number)?),
+            };
+            if live.get(id as usize) == Some(&true) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// Takes the series' chunks from `first` on back out of the task, and adds them a part at a time.

@@ -29,7 +29,7 @@ pub(super) struct Placed {
     pub(super) from_prometheus: bool,
 }
 
-/// Consecutive chunks of one series.
+/// Consecutive chunks of one series. A part without any stands for a series that an index has vouched for.
 pub(super) struct Part {
     pub(super) series: u32,
     /// Where its chunks end among the task's.

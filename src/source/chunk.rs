@@ -57,6 +57,11 @@ pub(crate) trait Store: Send + Sync {
     /// Turns damage in the bytes that it [deferred](Decoding::defer) into an error with file and offset.
     fn locate(&self, chunk: &Chunk, damage: Damage) -> Error;
 
+    /// Whether it can tell, without decoding the chunk, that its first sample is no stale marker.
+    fn starts_live(&self, _chunk: &Chunk) -> bool {
+        false
+    }
+
     /// The name of the chunk's codec.
     fn codec(&self, chunk: &Chunk) -> &'static str;
 

@@ -93,6 +93,11 @@ pub(crate) trait Listing: Send + Sync {
         false
     }
 
+    /// By id, the group's series that the index knows to have a wanted sample that is no stale marker.
+    fn live_series(&self, _group: usize) -> Result<Vec<bool>> {
+        Ok(Vec::new())
+    }
+
     /// The reader of a group's labels. Getting it reads none of them.
     fn labels(self: Arc<Self>, group: usize) -> Result<Arc<dyn LabelReader>>;
 
@@ -118,9 +123,9 @@ pub(crate) trait ChunkCursor {
     /// Adds the chunks that may hold wanted samples, by rising `span.min`. Every call must get the same list.
     fn push_chunks(&mut self, id: u32, list: &mut ChunkList) -> Result<()>;
 
-    /// A quicker way for short series. Adds the chunks of as many of the first of `ids` as it can tell have
-    /// one each, wholly wanted, up to a weight of `room` in all. It adds no store. Returns how many.
-    fn push_single_chunks(&mut self, _ids: &[u32], _room: usize, _chunks: &mut Vec<Chunk>) -> usize {
-        0
+    /// A quicker way for short series. For as many of the first of `ids` as it can, it adds exactly one chunk each, which
+    /// has only wanted samples, or none. Their weight is at most `room`, and their stores are listed. Returns how many.
+    fn push_single_chunks(&mut self, _ids: &[u32], _room: usize, _chunks: &mut Vec<Chunk>) -> Result<usize> {
+        Ok(0)
     }
 }

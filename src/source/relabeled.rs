@@ -74,6 +74,10 @@ impl Listing for Relabeled {
         self.needs_keys || self.relabeling.has_replicas() || self.stored.may_repeat_series()
     }
 
+    fn live_series(&self, group: usize) -> Result<Vec<bool>> {
+        self.stored.live_series(group)
+    }
+
     fn labels(self: Arc<Self>, group: usize) -> Result<Arc<dyn LabelReader>> {
         Ok(Arc::new(self.reader(group)?))
     }

@@ -95,6 +95,83 @@ fn many_series_are_found_through_the_label_index() {
     assert!(bridge::scan(&plan).unwrap() == generate::contents(&vec![one(61_234)]));
 }
 
+/// Flips each of `bits` in turn, and cuts the file at each of them that starts a byte.
+fn assert_damage_is_caught(
+    file: &[u8],
+    expected: &[(reference::Labels, Vec<reference::Sample>)],
+    bits: impl Iterator<Item = usize>,
+) {
+    let damages = |bit: usize| {
+        let mut flipped = file.to_vec();
+        flipped[bit / 8] ^= 1 << (bit % 8);
+        [flipped].into_iter().chain(bit.is_multiple_of(8).then(|| file[..bit / 8].to_vec()))
+    };
+    for damaged in bits.flat_map(damages) {
+        let scanned = in_memory(&[&damaged]).and_then(|dataset| bridge::scan(&whole(dataset)));
+        assert!(scanned.is_err() || scanned.unwrap() == expected, "wrong samples");
+        match in_memory(&[&damaged]).and_then(|dataset| dataset.verify(|_| ())) {
+            Err(Error::Corrupt(corrupt)) => {
+                assert!(corrupt.path.ends_with("0.svp") && corrupt.offset <= file.len() as u64)
+            }
+            other => panic!("verify gave {other:?}"),
+        }
+    }
+}
+
+#[test]
+fn every_flipped_bit_of_version_1_is_caught() {
+    for name in ["constant.svp", "labels.svp", "difference.svp"] {
+        let file = std::fs::read(crate::golden::folder(1).join(name)).unwrap();
+        assert_damage_is_caught(&file, &reference::read(&file, usize::MAX).unwrap(), 0..file.len() * 8);
+    }
+}
+
+/// Series of one sample, under each of `metrics` for each of `pods`.
+fn pods(metrics: &[String], pods: usize) -> generate::Series {
+    let one = |metric: &str, pod: usize| {
+        let mut samples = Samples::default();
+        samples.push(0, Value::Float(1.0), 0);
+        let (name, node) = (format!("pod-{pod:06}"), format!("node-{}", pod * 7 % 13));
+        (Labels::new([("__name__", metric), ("pod", &name), ("zone", &node)]).unwrap(), samples)
+    };
+    metrics.iter().flat_map(|metric| (0..pods).map(move |pod| one(metric, pod))).collect()
+}
+
+#[test]
+fn flipped_bits_in_the_label_index_and_the_tables_are_caught() {
+    // The first and last metrics' names are in the tables, which so become too large for the footer.
+    let series = [pods(&["a".repeat(4_090)], 1), pods(&["m".into()], 13_000), pods(&["z".repeat(4_090)], 1)].concat();
+    let file = generate::write(&series, WriteOptions::default());
+    let parts = Inventory::of(&whole(in_memory(&[&file]).unwrap()), |_| ()).unwrap().parts;
+    let footer_bytes = u32::from_le_bytes(file[file.len() - 16..][..4].try_into().unwrap());
+    assert!(parts["label index"] > 0 && parts["footer"] > 24 + u64::from(footer_bytes), "{parts:?}");
+    round_trip(&series, WriteOptions::default());
+    let (bits, tail) = (file.len() * 8, 8 * parts["footer"] as usize);
+    let spread = (0..bits - tail).step_by(bits / 20).chain((bits - tail..bits).step_by(tail / 20));
+    assert_damage_is_caught(&file, &generate::contents(&series), spread);
+}
+
+#[test]
+fn labels_are_stored_once_while_memory_lasts_and_read_alike_after() {
+    let metrics = ["a", "b", "c"].map(String::from);
+    let (one, series) = (pods(&metrics[..1], 50_000), pods(&metrics, 50_000));
+    let (ample, scarce) = (WriteOptions::default(), WriteOptions { memory: 0, ..WriteOptions::default() });
+    let index_bytes =
+        |file: &[u8]| Inventory::of(&whole(in_memory(&[file]).unwrap()), |_| ()).unwrap().parts["label index"];
+    let (once, again) = (generate::write(&series, ample), generate::write(&series, scarce));
+    assert_eq!(index_bytes(&once), index_bytes(&generate::write(&one, ample)));
+    assert!(index_bytes(&again) > index_bytes(&once), "nothing was forgotten");
+    round_trip(&series, scarce);
+    for file in [once, again] {
+        let mut plan = whole(in_memory(&[&file]).unwrap());
+        assert_eq!(plan.label_values(b"pod").unwrap().len(), 50_000);
+        let pod = Inventory::of(&plan, |_| ()).unwrap().labels["pod"];
+        assert_eq!((pod.values, pod.bytes, pod.series), (50_000, 500_000, 150_000));
+        plan.selectors = vec![r#"{pod="pod-043210"}"#.parse().unwrap()];
+        assert_eq!(read(&plan).unwrap().len(), 3);
+    }
+}
+
 #[test]
 fn every_flipped_bit_and_every_truncation_is_caught() {
     let mut codecs = BTreeSet::new();
@@ -107,21 +184,7 @@ fn every_flipped_bit_and_every_truncation_is_caught() {
         if codecs.len() == before {
             continue;
         }
-        let flipped = |bit: usize| {
-            let mut file = file.clone();
-            file[bit / 8] ^= 1 << (bit % 8);
-            file
-        };
-        for damaged in (0..file.len() * 8).map(flipped).chain((0..file.len()).map(|len| file[..len].to_vec())) {
-            let scanned = in_memory(&[&damaged]).and_then(|dataset| bridge::scan(&whole(dataset)));
-            assert!(scanned.is_err() || scanned.unwrap() == expected, "wrong samples");
-            match in_memory(&[&damaged]).and_then(|dataset| dataset.verify(|_| ())) {
-                Err(Error::Corrupt(corrupt)) => {
-                    assert!(corrupt.path.ends_with("0.svp") && corrupt.offset <= file.len() as u64)
-                }
-                other => panic!("verify gave {other:?}"),
-            }
-        }
+        assert_damage_is_caught(&file, &expected, 0..file.len() * 8);
         if codecs.len() == CODECS {
             break;
         }

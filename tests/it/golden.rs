@@ -1,4 +1,4 @@
-//! Files that version 1 wrote. Every later version must read them as these samples, so never change or rewrite one.
+//! Files that each version wrote. Every later one must read them as these samples, so never change a released version's.
 
 use std::path::{Path, PathBuf};
 
@@ -131,9 +131,16 @@ fn options(name: &str) -> WriteOptions {
     WriteOptions { codec: if name == "gorilla" { Codec::Gorilla } else { Codec::Auto }, unit, ..Default::default() }
 }
 
+/// The version that is written now.
+const VERSION: u8 = 2;
+
+pub fn folder(version: u8) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/data/v{version}"))
+}
+
 /// A file's path. For a new case it is made by `write`, if `SILVERPACK_ADD_GOLDEN` is set.
-fn golden(name: &str, write: impl FnOnce(&Path)) -> PathBuf {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data/v1").join(name);
+fn golden(version: u8, name: &str, write: impl FnOnce(&Path)) -> PathBuf {
+    let path = folder(version).join(name);
     if !path.exists() && std::env::var_os("SILVERPACK_ADD_GOLDEN").is_some() {
         write(&path);
     }
@@ -141,18 +148,21 @@ fn golden(name: &str, write: impl FnOnce(&Path)) -> PathBuf {
 }
 
 #[test]
-fn archives_of_version_1_read_as_they_were_written() {
-    for (name, codec, series) in cases() {
-        let path = golden(&format!("{name}.svp"), |path| {
+fn archives_of_each_version_read_as_they_were_written() {
+    let cases = cases();
+    for (version, &(name, codec, ref series)) in (1..=VERSION).flat_map(|it| cases.iter().map(move |case| (it, case))) {
+        let path = golden(version, &format!("{name}.svp"), |path| {
+            assert_eq!(version, VERSION, "only a release of that version can write it");
             let mut writer = Writer::new(Vec::new(), options(name)).unwrap();
-            for (labels, samples) in &series {
+            for (labels, samples) in series {
                 samples.runs(0..samples.len()).for_each(|run| writer.write(labels.as_ref(), run).unwrap());
             }
             writer.describe("m".into(), about());
             writer.set_blocks([ULID]);
             std::fs::write(path, writer.finish().unwrap()).unwrap();
         });
-        let (mut plan, expected) = (whole(Dataset::open([&path]).unwrap()), generate::contents(&series));
+        let (mut plan, expected) = (whole(Dataset::open([&path]).unwrap()), generate::contents(series));
+        assert_eq!(std::fs::read(&path).unwrap()[0], version);
         for level in SimdLevel::available() {
             plan.level = level;
             assert!(bridge::scan(&plan).unwrap() == expected, "{name} on {level:?}");
@@ -172,9 +182,30 @@ fn archives_of_version_1_read_as_they_were_written() {
 }
 
 #[test]
+fn archives_of_both_versions_read_as_one() {
+    let mixed = tempfile::tempdir().unwrap();
+    let mut expected = Vec::new();
+    for (name, versions) in [("indexed", &[1, 2][..]), ("types", &[1]), ("labels", &[2]), ("difference", &[1, 2])] {
+        for version in versions {
+            let to = mixed.path().join(format!("{name}{version}.svp"));
+            std::fs::copy(folder(*version).join(format!("{name}.svp")), to).unwrap();
+        }
+        expected.extend(cases().into_iter().filter(|case| case.0 == name).flat_map(|case| case.2));
+    }
+    expected.sort_by(|a, b| a.0.as_ref().cmp(&b.0.as_ref()));
+    let mut plan = whole(Dataset::open([mixed.path()]).unwrap());
+    assert!(bridge::scan(&plan).unwrap() == generate::contents(&expected));
+    let repacked = silverpack::pack(&plan, Vec::new(), WriteOptions::default(), |_| ()).unwrap();
+    assert!(reference::read(&repacked, usize::MAX) == Some(generate::contents(&expected)));
+    plan.selectors = vec![r#"{low=~"007|008",high!="001"}"#.parse().unwrap()];
+    expected.retain(|(labels, _)| plan.selectors[0].matches(labels.as_ref()));
+    assert!(expected.len() == 390 && bridge::scan(&plan).unwrap() == generate::contents(&expected));
+}
+
+#[test]
 fn a_log_of_version_1_reads_and_seals() {
     let series = of_every_type();
-    let log = golden("00000001-x00000000.svplog", |path| {
+    let log = golden(1, "00000001-x00000000.svplog", |path| {
         let folder = tempfile::tempdir().unwrap();
         let mut appender = Appender::open(folder.path(), Options::default()).unwrap();
         appender.describe("m", &about()).unwrap();

@@ -41,3 +41,21 @@ fn what_go_refuses_is_refused() {
         assert_eq!(matches(pattern, "a"), None, "{pattern}");
     }
 }
+
+#[test]
+fn a_list_of_values_matches_as_its_pattern_does_and_prints_as_itself() {
+    let values = ["", "a", "b", "ab", "a.b", "axb", "a|b", "(a", "a\n", "\"", "\u{e9}"];
+    for pattern in ["a|b", "(a|b)", "(a)|(b)", "a|", r"a\.b|\(a", r"a\|b", "a.b|b", "", "\"|\u{e9}", r"a\n"] {
+        for operator in ["=~", "!~"] {
+            let selector: Selector = format!("m{{p{operator}`{pattern}`}}").parse().unwrap();
+            let printed: Selector = selector.to_string().parse().unwrap();
+            for value in values {
+                let labels = Labels::new([("__name__", "m"), ("p", value)]).unwrap();
+                // A repetition keeps it from being taken as a list.
+                let expected = matches(&format!("(?:{pattern}){{1}}"), value).unwrap() == (operator == "=~");
+                let found = [&selector, &printed].map(|selector| selector.matches(labels.as_ref()));
+                assert_eq!(found, [expected; 2], "{selector} on {value:?}");
+            }
+        }
+    }
+}

@@ -37,6 +37,12 @@ fn an_archive_scans_as_its_blocks_do_and_reports_its_bytes() {
         assert_eq!(info["codecs"][0]["name"] == "gorilla", codec == "gorilla");
     }
     assert!(stdout(&["info", archive]).contains("costliest metrics"));
+    for source in [archive, EXAMPLE] {
+        let info: Value = serde_json::from_str(&stdout(&["info", source, "--match", "node_load1", "--json"])).unwrap();
+        assert_eq!([&info["series"], &info["samples"]], [1, 278]);
+        let name = info["labels"].as_array().unwrap().iter().find(|label| label["name"] == "__name__").unwrap();
+        assert_eq!([&name["values"], &name["bytes"], &name["series"]], [1, 10, 1]);
+    }
     assert!(failure(&["bench", archive, "--columns", "typo"], 2).contains("no column `typo`"));
     let bench: Value = serde_json::from_str(&stdout(&["bench", archive, "--json", "--threads", "3"])).unwrap();
     assert_eq!([&bench["samples"], &bench["threads"]], [241_725, 3]);

@@ -10,12 +10,12 @@ use silverpack::{OpenOptions, Plan};
 
 use crate::AggregateInScan;
 use crate::promql::{self, Function, GridFunction};
-use crate::tables::{Factory, SamplesTable, SeriesTable};
+use crate::tables::{Factory, SamplesTable, SeriesTable, labels_table};
 use crate::window::NumberSeries;
 
 const FORMAT: &str = "SILVERPACK";
 
-/// Registers what `plan` reads as the tables `samples` and `series`, in place of any of those names.
+/// Registers what `plan` reads as the tables `samples`, `series` and `labels`, in place of any of those names.
 /// It also does what [`install`] does, unless that has been done.
 pub fn register(context: &SessionContext, plan: Plan) -> Result<()> {
     if context.table_factory(FORMAT).is_none() {
@@ -25,8 +25,10 @@ pub fn register(context: &SessionContext, plan: Plan) -> Result<()> {
     for function in Function::ALL {
         context.register_udtf(function.name(), Arc::new(GridFunction::new(function, samples.clone())));
     }
-    let series = Arc::new(SeriesTable::of(samples.clone()));
-    for (name, table) in [("samples", Arc::new(samples) as Arc<dyn TableProvider>), ("series", series)] {
+    let (series, labels) = (Arc::new(SeriesTable::of(samples.clone())), labels_table(samples.clone())?);
+    for (name, table) in
+        [("samples", Arc::new(samples) as Arc<dyn TableProvider>), ("series", series), ("labels", labels)]
+    {
         context.deregister_table(name)?;
         context.register_table(name, table)?;
     }

@@ -77,7 +77,7 @@ impl Session {
         Ok(Self { context, runtime: Arc::new(runtime.map_err(DataFusionError::from)?), _cleanup })
     }
 
-    /// Makes what `plan` reads the tables `samples` and `series`.
+    /// Makes what `plan` reads the tables `samples`, `series` and `labels`.
     pub fn register(&self, plan: Plan) -> Result<(), Error> {
         Ok(crate::register(&self.context, plan)?)
     }

@@ -33,4 +33,5 @@ pub(crate) use batch::Job;
 pub use batch::{BatchDecoder, ChunkError};
 pub use dialect::{Dialect, sample_count};
 pub(crate) use starts::{StartCode, has_starts};
+pub(crate) use twins::starts_live;
 pub(crate) use window::Window;

@@ -8,7 +8,7 @@ use std::ops::Range;
 use fearless_simd::Simd;
 
 use super::batch::Job;
-use super::dialect::Dialect;
+use super::dialect::{Dialect, sample_count};
 use crate::bulk::copy_xor;
 use crate::series::{RowsMut, STALE_BITS};
 
@@ -39,6 +39,11 @@ fn split(dialect: Dialect, chunk: &[u8]) -> Option<Parts<'_>> {
     // The paper's first value is not on a byte boundary, and XOR2 does not XOR with a stale marker.
     let is_plain = dialect != Dialect::Paper && time_bytes <= 8 && first_value != STALE_BITS;
     is_plain.then_some(Parts { header, first_value, stream })
+}
+
+/// Whether a chunk can be seen to start with a value that is no stale marker.
+pub(crate) fn starts_live(dialect: Dialect, chunk: &[u8]) -> bool {
+    sample_count(chunk) > 0 && split(dialect, chunk).is_some()
 }
 
 /// Removes from `jobs` each chunk that has an earlier twin, and returns those.

@@ -95,18 +95,18 @@ impl ChunkCursor for GroupCursor<'_> {
         Ok(())
     }
 
-    fn push_single_chunks(&mut self, ids: &[u32], room: usize, chunks: &mut Vec<Chunk>) -> usize {
-        let (selection, near) = (&self.listing.selection, self.near.clone());
-        let ([record], [Some(open)]) = (&self.group.pages[near.clone()], &mut self.open[near]) else { return 0 };
-        let is_whole = selection.values.is_none() && record.span.get().intersect(selection.span) == record.span.get();
-        if !is_whole || !ids.first().is_some_and(|&first| self.near_series.contains(&(first as usize))) {
-            return 0;
+    fn push_single_chunks(&mut self, ids: &[u32], room: usize, chunks: &mut Vec<Chunk>) -> Result<usize> {
+        let (selection, [Some(open)]) = (&self.listing.selection, &mut self.open[self.near.clone()]) else {
+            return Ok(0);
+        };
+        if selection.values.is_some() || !ids.first().is_some_and(|&first| self.near_series.contains(&(first as usize)))
+        {
+            return Ok(0);
         }
         let ids = &ids[..ids.partition_point(|&id| id as usize <= *self.near_series.end())];
-        let count;
-        (count, open.next) = open.page.push_single_chunks(ids, open.next, open.store, room, chunks);
+        let count = open.page.push_single_chunks(ids, (&mut open.next, open.store), (selection.span, room), chunks)?;
         self.latest_series = ids[..count].last().map_or(self.latest_series, |&id| id as usize);
-        count
+        Ok(count)
     }
 }
 

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use crate::bits::Cursor;
+use crate::bits::{Cursor, unzigzag};
 use crate::codec::{MAX_VALUES, words};
 use crate::file::directory::{Coding, Slice, Tag};
 use crate::file::limits::{PAGE_CHUNKS, PAGE_EXPANSION, PART_BYTES, SERIES_CHUNKS};
@@ -102,7 +102,7 @@ impl Directory {
         let (mut series, mut payload_end, mut expansion) = (0u64, 0u64, 0u64);
         for tag in tags.iter().map(|&tag| Tag(tag)) {
             series = series.saturating_add(steps.varint()?);
-            let code = clock_codes.varint_of_any_size()?;
+            let code = clock_codes.varint()?;
             let clock = if code == 0 { clock_count } else { code - 1 };
             clock_count += u64::from(code == 0);
             let Clock { samples, start, end } =
@@ -151,12 +151,25 @@ impl Directory {
         let (likely, mut timeline) = ((column.rest().len() / 4).min(PAGE_CHUNKS.most), 0u64);
         (self.clocks, self.slices) = (Vec::with_capacity(likely), Vec::with_capacity(likely));
         while !column.is_empty() && self.clocks.len() < PAGE_CHUNKS.most {
+            // Most are the start of one timeline that is near the one before.
+            if let Some(&[1, step @ ..0x80, 0, low @ 1..=0xff, high]) = column.rest().first_chunk()
+                && low & high < 0x80
+                && (low, high) != (0x80, 0)
+            {
+                let (is_long, start) = (low >> 7, self.slices.len() as u32);
+                let len = u32::from(low & 0x7f) | u32::from(high * is_long) << 7;
+                timeline = timeline.wrapping_add_signed(unzigzag(step.into()));
+                self.slices.push(Slice { timeline, start: 0, len });
+                self.clocks.push(Clock { samples: len, start, end: start + 1 });
+                column.take(4 + usize::from(is_long))?;
+                continue;
+            }
             let (start, slices) = (self.slices.len() as u32, column.count("the count of slices", MAX_VALUES)?);
             let mut samples = if slices == 0 { column.count(SAMPLES, MAX_VALUES)? as u64 } else { 0 };
             SERIES_CHUNKS.check(self.slices.len() + slices)?;
             for _ in 0..slices {
                 timeline = timeline.wrapping_add_signed(column.signed()?);
-                let (start, len) = (column.varint_of_any_size()?, column.varint_of_any_size()?);
+                let (start, len) = (column.varint()?, column.varint_of_any_size()?);
                 if start > MAX_VALUES as u64 || !(1..=MAX_VALUES as u64 - samples).contains(&len) {
                     return Err(column.invalid("slice of a timeline"));
                 }

@@ -143,7 +143,7 @@ impl<'a> Speller<'a> {
         if let Some(bound) = bound {
             sink.label(Field::of(BUCKET), bound);
         }
-        sink.end(self.table.from_prometheus[id]);
+        sink.end(self.table.flags[id].from_prometheus);
         self.group.check_size(bytes, &mut self.left)
     }
 }

@@ -108,6 +108,20 @@ impl Listing for ArchiveListing {
         Ok(group.selected.get_or_init(|| ids).clone())
     }
 
+    fn live_series(&self, group: usize) -> Result<Vec<bool>> {
+        let (group, footer) = (self.group(group)?, &self.archive.footer);
+        let span = group.record.span.get();
+        if span.intersect(self.selection.span) != span {
+            return Ok(Vec::new());
+        } else if footer.stale_markers.first().is_some_and(|&count| count == 0) {
+            return Ok(vec![true; group.len()]);
+        }
+        Ok(match group.labels()? {
+            GroupLabels::Version1(..) => Vec::new(),
+            GroupLabels::Table(table) => table.flags.iter().map(|flags| flags.is_live).collect(),
+        })
+    }
+
     fn labels(self: Arc<Self>, group: usize) -> Result<Arc<dyn LabelReader>> {
         Ok(self.group(group)?)
     }

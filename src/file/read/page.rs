@@ -37,6 +37,11 @@ pub(super) struct Page {
 type Decoded = Vec<(u32, usize)>;
 
 #[inline(always)]
+fn can_be_trimmed(entry: &Entry) -> bool {
+    entry.tag.holds_numbers() & !entry.tag.has_starts() & !entry.tag.is(Coding::Gorilla)
+}
+
+#[inline(always)]
 fn weight(entry: &Entry) -> u32 {
     if entry.tag.holds_numbers() {
         return entry.samples;
@@ -81,34 +86,57 @@ impl Page {
             if chunk.is_constant && selection.values.as_ref().is_some_and(|values| !values.contains(chunk.value)) {
                 continue;
             }
-            if chunk.span.intersect(selection.span) == chunk.span || self.trim(&mut chunk, selection.span)? {
+            if chunk.span.intersect(selection.span) == chunk.span
+                || self.with_timelines(SimdLevel::default(), |timelines| {
+                    self.trim(&mut chunk, selection.span, timelines)
+                })?
+            {
                 chunks.push(chunk);
             }
         }
         Ok(position)
     }
 
-    /// Adds the chunks of as many of the first of `series` as have one each, back to back, while they fit in `room`.
-    /// Returns how many, and where they end.
+    /// As [`ChunkCursor::push_single_chunks`], for series whose chunks mostly start at `next`, which it moves on.
+    ///
+    /// [`ChunkCursor::push_single_chunks`]: crate::source::ChunkCursor::push_single_chunks
     pub(super) fn push_single_chunks(
         &self,
         series: &[u32],
-        guess: usize,
-        store: u32,
-        mut room: usize,
+        (next, store): (&mut usize, u32),
+        (span, mut room): (Span, usize),
         chunks: &mut Vec<Chunk>,
-    ) -> (usize, usize) {
-        let first = series.first().map_or(guess, |&series| self.position_of(series, guess));
-        let entries = &self.directory.entries[first..];
-        let fits = |(entry, series): &(&Entry, &u32)| {
-            room.checked_sub(weight(entry) as usize).map(|left| room = left).is_some()
-                && u32::from(entry.series) == **series
-        };
-        let mut count = entries.iter().zip(series).take_while(fits).count();
-        count -=
-            usize::from(count > 0 && entries.get(count).is_some_and(|next| next.series == entries[count - 1].series));
-        chunks.extend((first..first + count).map(|position| self.chunk(position, store)));
-        (count, first + count)
+    ) -> Result<usize> {
+        let (entries, first) = (&self.directory.entries[..], chunks.len());
+        let is_whole = self.record.span.get().intersect(span) == self.record.span.get();
+        let mut position = series.first().map_or(*next, |&series| self.position_of(series, *next));
+
+        self.with_timelines(SimdLevel::default(), |timelines| {
+            for &series in series {
+                while entries.get(position).is_some_and(|entry| u32::from(entry.series) < series) {
+                    position += 1;
+                }
+                let is_of_series =
+                    |position: usize| entries.get(position).is_some_and(|it| u32::from(it.series) == series);
+                if !is_of_series(position)
+                    || is_of_series(position + 1)
+                    || !(is_whole || can_be_trimmed(&entries[position]))
+                {
+                    break;
+                }
+                let mut chunk = self.chunk(position, store);
+                if !is_whole {
+                    self.trim(&mut chunk, span, timelines)?;
+                }
+                let Some(left) = room.checked_sub(chunk.weight as usize) else { break };
+                (room, position) = (left, position + 1);
+                chunks.push(chunk);
+            }
+            Ok(())
+        })?;
+
+        *next = position;
+        Ok(chunks.len() - first)
     }
 
     #[inline(always)]
@@ -133,22 +161,25 @@ impl Page {
     }
 
     /// Narrows a chunk of plain numbers to its samples in `span`, going by its timelines. Returns whether any are left.
-    fn trim(&self, chunk: &mut Chunk, span: Span) -> Result<bool> {
+    #[inline(always)]
+    fn trim(&self, chunk: &mut Chunk, span: Span, timelines: &mut Timelines<'_>) -> Result<bool> {
         let entry = &self.directory.entries[chunk.address as usize];
-        if !entry.tag.holds_numbers() || entry.tag.has_starts() || entry.tag.is(Coding::Gorilla) {
+        if !can_be_trimmed(entry) {
             return Ok(true);
         }
         let (mut before, mut inside) = (0, 0);
-        Timelines::with(&self.archive, self.record.directory, SimdLevel::default(), |timelines| {
-            self.directory.slices_of(entry).iter().try_for_each(|&slice| {
-                let positions = span.positions_in(timelines.get(slice)?);
-                (before, inside) = (before + positions.start, inside + positions.len());
-                Ok(())
-            })
-        })?;
-        (chunk.skipped, chunk.samples, chunk.weight) = (before as u16, inside as u32, inside as u32);
+        for &slice in self.directory.slices_of(entry) {
+            let positions = timelines.positions_in(slice, span)?;
+            (before, inside) = (before + positions.start, inside + positions.len() as u32);
+        }
+        (chunk.skipped, chunk.samples, chunk.weight) = (before as u16, inside, inside);
         chunk.span = chunk.span.intersect(span);
         Ok(inside > 0)
+    }
+
+    #[inline(always)]
+    fn with_timelines<T>(&self, level: SimdLevel, read: impl FnOnce(&mut Timelines<'_>) -> Result<T>) -> Result<T> {
+        Timelines::with(&self.archive, self.record.directory, level, read)
     }
 
     fn payload(&self) -> Result<&[u8]> {
@@ -279,7 +310,7 @@ impl Page {
 impl Store for Page {
     fn read<'a>(&'a self, chunks: &[Chunk], decoding: &mut Decoding<'a, '_>) -> Result<()> {
         let (level, mut decoded) = (decoding.level, Decoded::new());
-        Timelines::with(&self.archive, self.record.directory, level, |timelines| {
+        self.with_timelines(level, |timelines| {
             vectorized!(level, simd => {
                 // A mask that the compiler cannot see keeps it from turning copies back into `memcpy`.
                 let (mask, plain_constant) = (black_box(0), Tag::new(Coding::Constant, Kind::Float, false, false));

@@ -2,8 +2,8 @@
 
 use std::cell::RefCell;
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 
@@ -14,6 +14,7 @@ use crate::codec::{MAX_VALUES, ints};
 use crate::file::directory::Slice;
 use crate::file::layout::{Extent, NumberedPart};
 use crate::file::limits::PAGE_CHUNKS;
+use crate::series::Span;
 use crate::{Damage, Error, Result, SimdLevel, bulk};
 
 /// Short timelines are decoded and cached in bundles, whose ids differ only in this many low bits.
@@ -70,6 +71,8 @@ struct Bundle {
     /// Where each starts, and where the last ends.
     starts: Vec<u32>,
     times: Vec<i64>,
+    /// The first span that was looked for in it, and where that lies in each timeline. Many series ask the same.
+    found: OnceLock<(Span, Vec<Range<u32>>)>,
 }
 
 impl Bundle {
@@ -78,6 +81,22 @@ impl Bundle {
         let position = slice.timeline.wrapping_sub(self.first) as usize;
         let [start, end] = *self.starts.get(position..)?.first_chunk().filter(|_| self.serial == serial)?;
         self.times[start as usize..end as usize].get(slice.start as usize..(slice.start + slice.len) as usize)
+    }
+
+    /// The positions, in a slice that it has, of the times inside `span`.
+    #[inline(always)]
+    fn positions_in(&self, slice: Slice, span: Span) -> Range<u32> {
+        let search = |&[start, end]: &[u32; 2]| {
+            let positions = span.positions_in(&self.times[start as usize..end as usize]);
+            positions.start as u32..positions.end as u32
+        };
+        let position = slice.timeline.wrapping_sub(self.first) as usize;
+        let inside = match self.found.get_or_init(|| (span, self.starts.array_windows().map(search).collect())) {
+            (known, found) if *known == span => found[position].clone(),
+            _ => search(&[self.starts[position], self.starts[position + 1]]),
+        };
+        let within = |position: u32| position.saturating_sub(slice.start).min(slice.len);
+        within(inside.start)..within(inside.end)
     }
 }
 
@@ -111,17 +130,32 @@ impl Timelines<'_> {
     /// The slice, if this thread has read its timeline lately.
     #[inline(always)]
     pub(super) fn recent(&self, slice: Slice) -> Option<&[i64]> {
-        let [shared, alone] = self.slots(slice.timeline);
-        let look = |slot: usize| self.recent[slot].as_ref()?.get(self.archive.serial, slice);
-        look(shared).or_else(|| look(alone))
+        self.recent_bundle(slice).map(|(_, times)| times)
     }
 
-    pub(super) fn get(&mut self, slice: Slice) -> Result<&[i64]> {
-        if self.recent(slice).is_none() && !self.take_cached(slice) {
+    #[inline(always)]
+    fn recent_bundle(&self, slice: Slice) -> Option<(&Bundle, &[i64])> {
+        for slot in self.slots(slice.timeline) {
+            if let Some(bundle) = &self.recent[slot]
+                && let Some(times) = bundle.get(self.archive.serial, slice)
+            {
+                return Some((bundle, times));
+            }
+        }
+        None
+    }
+
+    /// The positions in the slice of the times inside `span`.
+    #[inline(always)]
+    pub(super) fn positions_in(&mut self, slice: Slice, span: Span) -> Result<Range<u32>> {
+        if let Some((bundle, _)) = self.recent_bundle(slice) {
+            return Ok(bundle.positions_in(slice, span));
+        }
+        if !self.take_cached(slice) {
             let (page, position) = self.page_of(slice.timeline)?;
             self.load(&page, position)?;
         }
-        self.recent(slice).ok_or_else(|| self.missing())
+        Ok(self.recent_bundle(slice).ok_or_else(|| self.missing())?.0.positions_in(slice, span))
     }
 
     /// Fills `out` with the slice.
@@ -186,7 +220,7 @@ impl Timelines<'_> {
                 starts.push((start + timeline.samples) as u32);
             }
             let size = size_of_val(&*times) + size_of_val(&*starts);
-            Ok((Bundle { serial, first, starts, times }, size))
+            Ok((Bundle { serial, first, starts, times, found: OnceLock::new() }, size))
         })?;
         self.keep(bundle);
         Ok(())

@@ -113,21 +113,28 @@ fn pages(group: &Group) -> Result<(u64, u64)> {
     let (archive, mut totals) = (&group.archive, (0, 0));
     let wrong = |what| archive.invalid(group.record.labels, what);
     let mut spans = vec![Span::EMPTY; group.labels()?.len()];
+    let mut are_live = vec![false; spans.len()];
     for pages in group.pages.chunks(64) {
         let facts: Vec<_> = pages.par_iter().map(|&record| page(archive, record)).collect();
         for facts in facts {
             let Facts { chunks, samples, stale_markers } = facts?;
             totals = (totals.0 + samples, totals.1 + stale_markers);
-            for (series, span) in chunks {
+            for (series, span, is_live) in chunks {
                 let so_far = spans.get_mut(series).filter(|so_far| so_far.max <= span.min);
                 let so_far = so_far.ok_or_else(|| wrong("order of a series' chunks"))?;
                 *so_far = so_far.union(span);
+                are_live[series] |= is_live;
             }
         }
     }
     let covered = group.record.span.get().intersect(archive.footer.summary.span.get());
     if spans.iter().any(|&span| span.is_empty() || covered.union(span) != covered) {
         return Err(wrong("span of a group"));
+    }
+    if let GroupLabels::Table(table) = group.labels()?
+        && !table.flags.iter().map(|flags| flags.is_live).eq(are_live)
+    {
+        return Err(wrong("flag of a series that has only stale markers"));
     }
     Ok(totals)
 }
@@ -152,8 +159,8 @@ fn parts(archive: &Archive) -> Result<()> {
 /// What a page really holds.
 #[derive(Default)]
 struct Facts {
-    /// Each chunk's series and times.
-    chunks: Vec<(usize, Span)>,
+    /// Each chunk's series and times, and whether it has more than stale markers.
+    chunks: Vec<(usize, Span, bool)>,
     samples: u64,
     stale_markers: u64,
 }
@@ -176,7 +183,7 @@ fn page(archive: &Arc<Archive>, record: PageRecord) -> Result<Facts> {
         {
             return Err(page.locate(&chunk, Fault::Invalid("chunk, which is not what its page says").at(0)));
         }
-        facts.chunks.push((entry.series as usize, span));
+        facts.chunks.push((entry.series as usize, span, stale_markers < len as u64));
         (facts.samples, facts.stale_markers) = (facts.samples + len as u64, facts.stale_markers + stale_markers);
     }
     Ok(facts)

@@ -12,7 +12,7 @@ use twox_hash::XxHash3_128;
 use super::sink::{Sink, Spool};
 use crate::bits::put_varint;
 use crate::file::footer::{Footer, Tables};
-use crate::file::labels::series_table::SeriesTable;
+use crate::file::labels::series_table::{Flags, SeriesTable};
 use crate::file::labels::sets::SetWriter;
 use crate::file::labels::{ABSENT, index};
 use crate::file::layout::{Extent, NumberedPart};
@@ -93,7 +93,7 @@ impl Dictionary {
     }
 
     /// Adds a series to its group's table.
-    pub(super) fn add(&mut self, labels: LabelsRef<'_>, from_prometheus: bool, table: &mut SeriesTable) -> Result<()> {
+    pub(super) fn add(&mut self, labels: LabelsRef<'_>, flags: Flags, table: &mut SeriesTable) -> Result<()> {
         let (metric, set, bound) = labels.parts();
         for (name, value, column) in
             [(METRIC_NAME.as_bytes(), metric, &mut table.metrics), (BUCKET, bound, &mut table.bounds)]
@@ -103,7 +103,7 @@ impl Dictionary {
                 _ => self.label(name).and_then(|label| self.value(label, value))? + 1,
             });
         }
-        table.from_prometheus.push(from_prometheus);
+        table.flags.push(flags);
         let hash = self.hash(u32::MAX, set);
         table.sets.push(match self.known_sets.get(&hash) {
             Some(&number) => number,

@@ -9,7 +9,7 @@ use zerocopy::IntoBytes;
 use super::dictionary::Dictionary;
 use super::sink::{Sink, Spool};
 use crate::file::footer::{Footer, Tables};
-use crate::file::labels::series_table::SeriesTable;
+use crate::file::labels::series_table::{Flags, SeriesTable};
 use crate::file::layout::{GroupCounts, GroupRecord, PageRecord};
 use crate::file::limits;
 use crate::file::packed::{Effort, pack};
@@ -25,7 +25,7 @@ pub(super) struct Index {
     series: SeriesList,
     /// Each series' latest timestamp.
     pub(super) latest: Vec<i64>,
-    from_prometheus: Vec<bool>,
+    pub(super) flags: Vec<Flags>,
     /// For each series, the chunks and slices in its pages.
     held: Vec<usize>,
     pub(super) pages: Vec<PageRecord>,
@@ -39,21 +39,9 @@ pub(super) struct Index {
 
 impl Index {
     pub(super) fn new(dictionary: Dictionary, spool: Spool) -> Self {
-        let (series, latest, from_prometheus, held, pages, samples) = Default::default();
+        let (series, latest, flags, held, pages, samples) = Default::default();
         let (groups, group_metrics, group_counts) = Default::default();
-        Self {
-            series,
-            latest,
-            from_prometheus,
-            held,
-            pages,
-            samples,
-            groups,
-            group_metrics,
-            group_counts,
-            dictionary,
-            spool,
-        }
+        Self { series, latest, flags, held, pages, samples, groups, group_metrics, group_counts, dictionary, spool }
     }
 
     pub(super) fn group_is_full(&self) -> bool {
@@ -91,7 +79,7 @@ impl Index {
     /// Returns its position.
     pub(super) fn push_series(&mut self, labels: LabelsRef<'_>, from_prometheus: bool) -> usize {
         self.series.push(labels);
-        self.from_prometheus.push(from_prometheus);
+        self.flags.push(Flags { from_prometheus, is_live: false });
         self.held.push(0);
         self.latest.push(i64::MIN);
         self.series.len() - 1
@@ -115,8 +103,8 @@ impl Index {
     pub(super) fn close_group(&mut self) -> Result<()> {
         let Some(last) = self.series.last() else { return Ok(()) };
         let mut table = SeriesTable::default();
-        for (labels, &from_prometheus) in self.series.iter().zip(&self.from_prometheus) {
-            self.dictionary.add(labels, from_prometheus, &mut table)?;
+        for (labels, &flags) in self.series.iter().zip(&self.flags) {
+            self.dictionary.add(labels, flags, &mut table)?;
         }
         limits::GROUPS.check_archive(self.groups.len() + 1)?;
 
@@ -135,7 +123,7 @@ impl Index {
         });
         self.group_metrics.extend([self.series.get(0), last].map(|labels| labels.metric().into()));
         self.series.truncate(0);
-        self.from_prometheus.clear();
+        self.flags.clear();
         self.held.clear();
         self.latest.clear();
         self.pages.clear();

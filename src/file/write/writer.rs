@@ -161,6 +161,7 @@ impl<W: Write> Writer<W> {
             self.flush_stripe()?;
         }
         self.index.latest[position] = last;
+        self.index.flags[position].is_live |= run.words.iter().any(|&word| !run.tables.is_stale(run.kind, word));
         self.add(position, run)
     }
 

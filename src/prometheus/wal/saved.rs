@@ -15,7 +15,7 @@ use super::numbered;
 use crate::bits::Cursor;
 use crate::prometheus::Context;
 use crate::prometheus::chunk::{Encoded, Loose};
-use crate::prometheus::index::checked;
+use crate::prometheus::index_file::checked;
 use crate::series::{Omission, Span};
 use crate::{Damage, Fault, Result};
 

@@ -15,7 +15,7 @@ use tempfile::tempdir;
 use super::fixtures::*;
 use crate::support::{EXAMPLE, whole};
 
-fn up(folder: &Path, samples: &[(i64, f64)]) -> std::path::PathBuf {
+pub fn up(folder: &Path, samples: &[(i64, f64)]) -> std::path::PathBuf {
     block(folder, &[("up", samples)], json!({}))
 }
 

@@ -5,6 +5,7 @@ mod export;
 mod fixtures;
 mod histograms;
 mod log;
+mod ranged;
 mod reference;
 mod replicas;
 mod server;

@@ -115,7 +115,7 @@ fn sections(bytes: Bytes<'_>) -> Option<BTreeMap<u64, &[u8]>> {
 }
 
 /// Checks a group against its record of counts.
-fn check_counts(record: &mut Bytes<'_>, series: &[(Labels, Vec<Sample>)], sets: &[usize]) -> Option<()> {
+fn check_counts(record: &mut Bytes<'_>, series: &[(Labels, Vec<Sample>)], sets: &[(usize, bool)]) -> Option<()> {
     let escaped = |text: &Vec<u8>| text.len() + text.iter().filter(|&&byte| byte <= 1).count();
     let pairs = series.iter().flat_map(|(labels, _)| labels);
     let label_bytes: usize = pairs.map(|(name, value)| escaped(name) + escaped(value)).sum();
@@ -123,7 +123,9 @@ fn check_counts(record: &mut Bytes<'_>, series: &[(Labels, Vec<Sample>)], sets: 
     require(record.fixed(4)? == series.len() as u64 && record.fixed(4)? >= label_bytes as u64)?;
     require(record.fixed(8)? == samples as u64)?;
     let allowed = record.fixed(4)? as usize..=record.fixed(4)? as usize;
-    require(sets.iter().all(|set| allowed.contains(set)))
+    require(sets.iter().zip(series).all(|((set, is_all_stale), (_, samples))| {
+        allowed.contains(set) && *is_all_stale == samples.iter().all(is_stale)
+    }))
 }
 
 fn is_stale(sample: &Sample) -> bool {

@@ -89,18 +89,19 @@ impl Dictionary {
         Some(vec![(name.to_vec(), values.get(position)?.clone())])
     }
 
-    /// Each series' labels, and the number of its set.
-    pub fn series(&self, table: &[u8]) -> Option<Vec<(Labels, usize)>> {
+    /// Each series' labels, the number of its set, and whether it is said to have only stale markers.
+    pub fn series(&self, table: &[u8]) -> Option<Vec<(Labels, (usize, bool))>> {
         let mut steps = Bytes(table);
         let (mut runs, mut bounds) = (Bytes(steps.str()?), Bytes(steps.str()?));
         let (mut series, mut tag, mut set) = (Vec::new(), 0u64, 0u64);
         while !runs.0.is_empty() {
             tag = tag.wrapping_add(runs.signed()?);
-            let metric = self.label(b"__name__", (tag / 2) as usize)?;
+            let metric = self.label(b"__name__", (tag / 4) as usize)?;
             for _ in 0..runs.count((1 << 14) - series.len())? {
                 let bound = self.label(b"le", if bounds.0.is_empty() { 0 } else { bounds.count(usize::MAX)? })?;
                 set = set.wrapping_add(steps.signed()?);
-                series.push(([&metric[..], self.sets.get(set as usize)?, &bound].concat(), set as usize));
+                series
+                    .push(([&metric[..], self.sets.get(set as usize)?, &bound].concat(), (set as usize, tag & 2 != 0)));
             }
         }
         (steps.0.is_empty() && bounds.0.is_empty()).then_some(series)

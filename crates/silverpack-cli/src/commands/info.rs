@@ -5,26 +5,29 @@ use std::io::{self, Write};
 
 use indicatif::HumanCount;
 use serde_json::{Value, json};
-use silverpack::scan::{Inventory, Usage};
-use silverpack::{Plan, Time, TimeUnit};
+use silverpack::scan::{Inventory, LabelUsage, Usage};
+use silverpack::{Time, TimeUnit};
 
 use crate::failure::Result;
-use crate::options::Sources;
+use crate::options::{Filter, Sources};
 use crate::report;
 
-const COSTLIEST_METRICS: usize = 10;
+/// How many metrics, and how many labels by each measure, the text lists.
+const LISTED: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Print one JSON object, with every metric
+    /// Print one JSON object, with every metric and label
     #[arg(long)]
     json: bool,
     #[command(flatten)]
     sources: Sources,
+    #[command(flatten)]
+    filter: Filter,
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let mut plan = Plan::new(args.sources.open()?);
+    let mut plan = args.filter.plan(args.sources.open()?)?;
     plan.keeps_stale = true;
     let bar = report::progress(plan.dataset.stored_samples());
     let inventory = Inventory::of(&plan, |samples| bar.inc(samples))?;
@@ -53,8 +56,15 @@ fn costliest_first<'a, Name>(usages: impl IntoIterator<Item = (Name, &'a Usage)>
     usages
 }
 
+fn labels_by(inventory: &Inventory, measure: fn(&LabelUsage) -> u64) -> Vec<(&String, &LabelUsage)> {
+    let mut labels: Vec<_> = inventory.labels.iter().collect();
+    labels.sort_by_key(|(_, usage)| Reverse(measure(usage)));
+    labels
+}
+
 fn to_json(inventory: &Inventory, unit: TimeUnit) -> Value {
     let entry = |name: &str, counted: &str, usage: &Usage| json!({"name": name, counted: usage.count, "samples": usage.samples, "bytes": usage.bytes});
+    let label = |(name, usage): (_, &LabelUsage)| json!({"name": name, "values": usage.values, "bytes": usage.bytes, "series": usage.series});
     let [first, last] = span_text(inventory, unit).map_or([None, None], |span| span.map(Some));
     json!({
         "series": inventory.series,
@@ -66,6 +76,7 @@ fn to_json(inventory: &Inventory, unit: TimeUnit) -> Value {
         "parts": inventory.parts,
         "codecs": costliest_first(&inventory.codecs).iter().map(|(name, usage)| entry(name, "chunks", usage)).collect::<Value>(),
         "metrics": costliest_first(&inventory.metrics).iter().map(|(name, usage)| entry(name, "series", usage)).collect::<Value>(),
+        "labels": labels_by(inventory, |usage| usage.values).into_iter().map(label).collect::<Value>(),
     })
 }
 
@@ -87,7 +98,7 @@ fn write_text(out: &mut impl Write, inventory: &Inventory, unit: TimeUnit) -> io
 
     let codecs = costliest_first(inventory.codecs.iter().map(|(name, usage)| (*name, usage)));
     let mut metrics = costliest_first(inventory.metrics.iter().map(|(name, usage)| (name.as_str(), usage)));
-    metrics.truncate(COSTLIEST_METRICS);
+    metrics.truncate(LISTED);
     for (counted, title, rows) in [("chunks", "codec", codecs), ("series", "costliest metrics", metrics)] {
         writeln!(out, "\n{:>15} {:>6} {counted:>11} {:>15} {:>9}  {title}", "bytes", "share", "samples", "B/sample")?;
         for (name, &Usage { count: members, samples, bytes }) in rows {
@@ -102,5 +113,13 @@ fn write_text(out: &mut impl Write, inventory: &Inventory, unit: TimeUnit) -> io
             )?;
         }
     }
-    Ok(())
+
+    let (mut labels, by_bytes) =
+        (labels_by(inventory, |usage| usage.values), labels_by(inventory, |usage| usage.bytes));
+    let mut ranks = 0..;
+    labels.retain(|label| ranks.next() < Some(LISTED) || by_bytes.iter().take(LISTED).any(|other| other == label));
+    writeln!(out, "\n{:>15} {:>15} {:>11}  labels with most values or bytes", "values", "bytes of text", "series")?;
+    labels.iter().try_for_each(|&(name, &LabelUsage { values, bytes, series })| {
+        writeln!(out, "{:>15} {:>15} {:>11}  {}", count(values), count(bytes), count(series), name.escape_debug())
+    })
 }

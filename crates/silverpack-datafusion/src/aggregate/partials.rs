@@ -16,7 +16,7 @@ use super::cells::{Cell, Cells, Shape};
 use super::totals::Totals;
 use crate::SamplesTable;
 use crate::promql::GridReader;
-use crate::scan::{Batches, Claims};
+use crate::scan::{Batches, Claims, Share};
 use crate::tables::listed;
 
 /// A guess, for the join planner.
@@ -83,6 +83,8 @@ pub(super) struct PartialsTable {
     pub value_filters: Vec<Expr>,
     pub shape: Shape,
     pub partials: Vec<Partial>,
+    /// Whether the query asks only which groups have samples. Each series then counts as one row.
+    pub only_lists: bool,
 }
 
 #[async_trait]
@@ -130,6 +132,9 @@ impl TableProvider for PartialsTable {
             }))
         };
         let mut scan = selection.scan(session, "SilverpackAggregate", schema, SAMPLES_A_CELL, read);
+        if self.only_lists {
+            (scan.plan.lists_series_only, scan.share) = (true, Share::WholeSeries);
+        }
         scan.plan.in_any_order = selection.grid.is_none() && !self.shape.keys.contains(&Column::Series);
         let unit = self.samples.plan.dataset.unit();
         scan.details.push(("values", listed(&self.value_filters)));
@@ -163,6 +168,11 @@ impl Reader {
     fn take_in(&mut self) -> silverpack::Result<bool> {
         let cells = &mut self.cells;
         match &mut self.input {
+            Some(Input::Samples(claims)) if self.table.only_lists => {
+                let Some(series) = claims.next_series()? else { return Ok(false) };
+                let row = Stretch::Constant { value: 0.0, times: &[0] };
+                cells.groups.number(&series)?.into_iter().for_each(|group| cells.add(group, row));
+            }
             Some(Input::Samples(claims)) => {
                 let Some(task) = claims.next().transpose()? else { return Ok(false) };
                 let groups = cells.groups.number(task.series())?;

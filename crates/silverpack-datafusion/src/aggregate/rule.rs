@@ -100,6 +100,7 @@ fn split(aggregate: &Aggregate) -> Option<Result<LogicalPlan>> {
     let saves_nothing =
         buckets.is_some_and(|buckets| buckets.width == 1) && (samples.grid.is_none() || keys.contains(&Column::Series));
     let mut partials = std::mem::take(&mut finish.partials);
+    let only_lists = partials.is_empty() && buckets.is_none() && !by_text && filter.is_none() && samples.grid.is_none();
     partials.extend(partials.is_empty().then_some(Partial::Rows));
     let is_in_statistics = partials == [Partial::Rows]
         && finish.constants.is_empty()
@@ -121,7 +122,7 @@ fn split(aggregate: &Aggregate) -> Option<Result<LogicalPlan>> {
         filter,
     };
     let shape = Shape { keys, by_text, buckets, wanted };
-    let table = PartialsTable { samples: samples.clone(), filters, value_filters, shape, partials };
+    let table = PartialsTable { samples: samples.clone(), filters, value_filters, shape, partials, only_lists };
     let named = results.into_iter().zip(aggregate.schema.iter());
     let results = named.map(|(result, (qualifier, field))| result.alias_qualified(qualifier.cloned(), field.name()));
     let build = || {

@@ -4,7 +4,7 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use silverpack::scan::{Share, Task, Tasks};
+use silverpack::scan::{SeriesBatch, Share, Task, Tasks};
 use silverpack::{Plan, Result};
 
 /// One pass over a plan.
@@ -51,6 +51,11 @@ impl Claims {
     /// Whether the query has computed the same rows before, and counted what it left out of them.
     pub(crate) fn is_repeat(&self) -> bool {
         self.queue.is_repeat
+    }
+
+    /// The next series that have samples. It needs [`Share::WholeSeries`].
+    pub(crate) fn next_series(&mut self) -> Result<Option<SeriesBatch>> {
+        self.queue.claim().transpose()?.map(|tasks| Task::series_with_samples(&tasks)).transpose()
     }
 
     /// Whether the last series of the latest task goes on in the next. It needs [`Share::WholeSeries`].

@@ -9,7 +9,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::CreateExternalTable;
 use silverpack::{Dataset, OpenOptions, Plan};
 
-use super::{SamplesTable, SeriesTable};
+use super::{SamplesTable, SeriesTable, labels_table};
 use crate::error::external;
 
 pub(crate) struct Factory(pub OpenOptions);
@@ -23,16 +23,16 @@ impl TableProviderFactory for Factory {
         {
             return plan_err!("a SILVERPACK table takes its columns and order from its source; leave them out");
         }
-        let (mut options, mut lists_series, mut keeps_stale) = (self.0.clone(), false, false);
+        let (mut options, mut table, mut keeps_stale) = (self.0.clone(), "samples", false);
         for (key, value) in &command.options {
             match (key.trim_start_matches("format."), value.as_str()) {
-                ("table", "samples" | "series") => lists_series = value == "series",
+                ("table", "samples" | "series" | "labels") => table = value,
                 ("keep_stale", "true" | "false") => keeps_stale = value == "true",
                 ("merge", "true" | "false") => options.merge = value == "true",
                 ("source_label", _) => options.source_label = Some(value.clone()),
                 (key, _) => {
                     return plan_err!(
-                        "cannot set {key} to '{value}'; the options are table ('samples' or 'series'), \
+                        "cannot set {key} to '{value}'; the options are table ('samples', 'series' or 'labels'), \
                          keep_stale and merge ('true' or 'false'), and source_label"
                     );
                 }
@@ -44,7 +44,11 @@ impl TableProviderFactory for Factory {
         own.check_against(&sources).map_err(external)?;
         let mut plan = Plan::new(Dataset::from_sources(sources, &options).map_err(external)?);
         plan.keeps_stale = keeps_stale;
-        Ok(if lists_series { Arc::new(SeriesTable::new(plan)?) } else { Arc::new(SamplesTable::new(plan)?) })
+        match table {
+            "series" => Ok(Arc::new(SeriesTable::new(plan)?)),
+            "labels" => labels_table(SamplesTable::new(plan)?),
+            _ => Ok(Arc::new(SamplesTable::new(plan)?)),
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! The tables.
 
 mod factory;
+mod labels;
 mod ordering;
 mod samples;
 mod selection;
@@ -9,6 +10,7 @@ mod series;
 use silverpack::scan::{BatchLayout, Column};
 
 pub(crate) use factory::Factory;
+pub(crate) use labels::labels_table;
 pub use samples::SamplesTable;
 pub(crate) use selection::Selection;
 pub use series::SeriesTable;

@@ -96,12 +96,14 @@ impl TableProvider for SeriesTable {
             schema: schema.clone(),
             layout: self.samples.layout.clone(),
         });
+        let lists_series_only = listing.shows_only_labels();
         let read = move |mut claims: Claims| -> Batches {
             let listing = listing.clone();
             Box::new(std::iter::from_fn(move || listing.next_batch(&mut claims).transpose()))
         };
         let orderings = if limit.is_none() { orderings(&selection, &schema)? } else { Vec::new() };
-        let scan = selection.scan(session, "SilverpackSeries", schema, SAMPLES_A_SERIES, read);
+        let mut scan = selection.scan(session, "SilverpackSeries", schema, SAMPLES_A_SERIES, read);
+        scan.plan.lists_series_only = lists_series_only;
         Ok(Scan { share: Share::WholeSeries, orderings, limit, ..scan }.into_exec())
     }
 }
@@ -113,7 +115,14 @@ struct Listing {
 }
 
 impl Listing {
+    fn shows_only_labels(&self) -> bool {
+        self.facts.iter().all(|fact| matches!(fact, Fact::Labels(_)))
+    }
+
     fn next_batch(&self, claims: &mut Claims) -> silverpack::Result<Option<RecordBatch>> {
+        if self.shows_only_labels() {
+            return claims.next_series()?.map(|series| self.batch(&series, &[])).transpose();
+        }
         let (mut series, mut summaries) = (SeriesBatch::default(), Vec::<SeriesSummary>::new());
         let mut tasks = 0;
         while (claims.is_mid_series() || series.len() < BATCH_ROWS && tasks < BATCH_TASKS)

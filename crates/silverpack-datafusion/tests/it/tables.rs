@@ -59,6 +59,42 @@ fn the_series_table_sums_up_the_samples() {
 }
 
 #[test]
+fn labels_are_counted_over_the_series_that_have_samples() {
+    let stale = f64::from_bits(STALE_BITS);
+    let archive = Archive::new(
+        &[
+            floats(r#"long{job="a"}"#, (0..250_000).map(|time| (time, time as f64))),
+            floats(r#"late{job="a"}"#, [(1, stale), (2, 2.0)]),
+            floats(r#"only_stale{job="b"}"#, [(1, stale)]),
+            floats("without", [(1, 1.0)]),
+        ]
+        .into(),
+    );
+    let mut from_the_middle = example();
+    let span = from_the_middle.dataset.span();
+    from_the_middle.time_range.start = silverpack::Time::millis(span.min.midpoint(span.max));
+    for plan in [archive.plan(), example(), from_the_middle] {
+        let session = session(plan);
+        // The sum makes it decode every sample.
+        let decoded =
+            "(SELECT series, __name__, job, sum(value) AS total FROM samples GROUP BY 1, 2, 3) WHERE total IS NOT NULL";
+        for label in ["job", "__name__"] {
+            let counted =
+                format!("SELECT {label}, count(*) FROM {decoded} AND {label} IS NOT NULL GROUP BY 1 ORDER BY 1");
+            let expected = rows(&session, &counted);
+            for condition in [format!("name = '{label}'"), format!("name || '' = '{label}'")] {
+                let listed = format!("SELECT value, series FROM labels WHERE {condition} ORDER BY 1");
+                assert_eq!(rows(&session, &listed), expected, "{condition}");
+            }
+            let distinct = format!("SELECT count(DISTINCT {label}) FROM samples");
+            assert_eq!(rows(&session, &distinct), [expected.len().to_string()]);
+        }
+    }
+    assert_eq!(rows(&session(archive.plan()), "SELECT count(*) FROM labels"), ["4"]);
+    assert_eq!(rows(&session(archive.plan()), "SELECT value FROM labels WHERE series = 2"), ["a"]);
+}
+
+#[test]
 fn a_condition_on_labels_runs_once_a_series() {
     let (session, calls) = (session(example()), Arc::new(AtomicUsize::new(0)));
     let counter = calls.clone();
