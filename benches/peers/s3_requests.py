@@ -110,7 +110,7 @@ def main() -> None:
 
     with seaweed(args.weed) as port:
         run(port, "pack", str(archive), "-o", URL)
-                keys = {"access_key": KEYS["accessKey"], "secret_key": KEYS["secretKey"], "region": "us-east-1"}
+        keys = {"access_key": KEYS["accessKey"], "secret_key": KEYS["secretKey"], "region": "us-east-1"}
         store = pyarrow.fs.S3FileSystem(endpoint_override=f"http://127.0.0.1:{port}", **keys)
         pyarrow.fs.copy_files(str(args.blocks.resolve()), "bench/blocks", destination_filesystem=store)
         replies: list[tuple[str, int]] = []
@@ -132,5 +132,7 @@ def main() -> None:
         count(URL, archive, archive, ["m000", "m077", "m149", 'm077{host="042"}', '{host="042"}', everything])
         metrics = ["container_cpu_usage_seconds_total", "container_memory_rss", "kube_pod_info"]
         count("s3://bench/blocks", args.blocks, next(args.blocks.glob("*/index")), [*metrics, everything])
+
+
 if __name__ == "__main__":
     main()

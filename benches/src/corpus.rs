@@ -56,8 +56,8 @@ pub fn xor_chunks(path: &Path) -> Result<Vec<Vec<u8>>> {
     let mut chunks = Vec::new();
     for task in Plan::new(Dataset::open([path])?).tasks()? {
         chunks.extend(task?.xor_chunks()?);
-}
-Ok(chunks)
+    }
+    Ok(chunks)
 }
 
 /// Opens a source and runs the default scan. Returns the rows.

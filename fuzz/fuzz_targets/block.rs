@@ -26,7 +26,7 @@ libfuzzer_sys::fuzz_target!(init: silverpack_fuzz::seed(env!("CARGO_BIN_NAME")),
     };
     for options in [OpenOptions { storage, ..OpenOptions::default() }, everything] {
         let Ok(dataset) = Dataset::open_with(["data"], &options) else { continue };
-        let _ = dataset.sources().try_for_each(|source| source.clone().verify());
+        let _ = dataset.verify(|_| ());
         let _ = scan(&dataset);
         let mut plan = Plan::new(dataset);
         plan.selectors = vec![r#"{job="a"}"#.parse().unwrap()];

@@ -25,6 +25,8 @@ pub(super) enum Effort {
     Quick,
     /// For indexes, which are small beside the values and read once.
     Thorough,
+    /// For the few kilobytes of text that are much of a small file.
+    Utmost,
 }
 
 pub(super) fn pack(bytes: &[u8], effort: Effort) -> Result<Vec<u8>> {
@@ -33,7 +35,8 @@ pub(super) fn pack(bytes: &[u8], effort: Effort) -> Result<Vec<u8>> {
     let (level, worthwhile) = match effort {
         Effort::None => (0, 0),
         Effort::Quick => (3, bytes.len() - bytes.len() / 8),
-        Effort::Thorough => (9, bytes.len()),
+        Effort::Utmost if bytes.len() <= 128 << 10 => (15, bytes.len()),
+        Effort::Thorough | Effort::Utmost => (9, bytes.len()),
     };
     if worthwhile > 32 {
         put_varint(&mut out, bytes.len() as u64);

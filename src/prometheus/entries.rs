@@ -7,6 +7,7 @@ use bytes::Bytes;
 use super::index::Index;
 use super::index_file::checked;
 use crate::bits::Cursor;
+use crate::bulk::prefetch;
 use crate::series::{Field, MAX_LABEL_BYTES, Span};
 use crate::{Damage, Fault, Result};
 
@@ -14,6 +15,8 @@ use crate::{Damage, Fault, Result};
 const PAGE_BYTES: u64 = 4096;
 /// Nothing gives an entry's length ahead of it. Longer ones still read.
 const LIKELY_ENTRY_BYTES: u64 = 1024;
+
+const PREFETCHED_BYTES: usize = 256;
 
 pub(super) struct Entries<'a> {
     index: &'a Index,
@@ -78,6 +81,8 @@ impl<'a> Entries<'a> {
         if !self.is_resident {
             self.move_to(offset)?;
         }
+        let ahead = (offset - self.start) as usize + PREFETCHED_BYTES;
+        prefetch(&self.window, ahead..ahead + 128);
         let outcome = entry(&self.window, offset - self.start).and_then(
             #[inline(always)]
             |(body, labels)| read(body, labels),
@@ -100,6 +105,8 @@ impl<'a> Entries<'a> {
                     let pair = index.symbol(name).zip(index.symbol(value));
                     let pair = pair.ok_or_else(|| body.invalid("symbol reference"))?;
                     label_bytes += pair.0.len() + pair.1.len();
+                    // Among many blocks each value is a cache miss. Asking now lets a series' misses overlap.
+                    prefetch(pair.1.bytes(), 0..pair.1.len().min(PREFETCHED_BYTES));
                     pairs.push(pair.into());
                 }
                 if label_bytes > MAX_LABEL_BYTES {
@@ -115,7 +122,10 @@ impl<'a> Entries<'a> {
     #[inline(always)]
     pub(super) fn for_each_reference(&mut self, id: u32, mut visit: impl FnMut(u32, u32)) -> Result<()> {
         self.with_entry(id, |mut body, labels| {
-            (0..labels).try_for_each(|_| Ok(visit(body.varint()? as u32, body.varint()? as u32)))
+            for _ in 0..labels {
+                visit(body.varint()? as u32, body.varint()? as u32);
+            }
+            Ok(())
         })
     }
 

@@ -79,7 +79,10 @@ fn stretches(block: &Block) -> Result<Vec<(&Arc<Segment>, Range<u64>)>> {
     if let Some(all) = index.postings(b"")?.pop() {
         for id in index.list(all.list)?.ids().step_by(SERIES_A_STRETCH).skip(1) {
             let mut first = None;
-            entries.chunks(id, |_, reference| Ok(first = first.or(Some(reference))))?;
+            entries.chunks(id, |_, reference| {
+                first.get_or_insert(reference);
+                Ok(())
+            })?;
             if let Some((starts, reference)) = first.and_then(|it| Some((starts.get_mut((it >> 32) as usize)?, it))) {
                 starts.push(u64::from(reference as u32));
             }

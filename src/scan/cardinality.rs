@@ -73,8 +73,10 @@ pub struct LabelUsage {
 impl LabelCounts {
     /// Counts at least the labels with these `names`, or all.
     pub fn new(names: Option<&[Box<[u8]>]>) -> Self {
-        let column = |name: &Box<[u8]>| (name.clone(), Grouping::by([name]), Vec::new());
-        let chosen = names.filter(|names| names.len() <= MOST_COLUMNS).map(|names| names.iter().map(column).collect());
+        let column = |name: &[u8]| (name.into(), Grouping::by([name]), Vec::new());
+        let chosen = names
+            .filter(|names| names.len() <= MOST_COLUMNS)
+            .map(|names| names.iter().map(|name| column(name)).collect());
         Self { chosen, pairs: Interner::default(), counts: Vec::new(), latest: Vec::new(), pair: Vec::new() }
     }
 

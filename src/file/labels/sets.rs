@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use super::ABSENT;
 use super::column::{ColumnReader, ColumnWriter};
 use crate::Damage;
-use crate::bits::{Cursor, put_str, put_varint};
+use crate::bits::{Cursor, put_signed, put_str, put_varint};
 use crate::file::limits::{BLOCK_SETS, GROUP_LABELS};
 use crate::series::Interner;
 
@@ -42,10 +42,13 @@ impl SetWriter {
     pub(in crate::file) fn into_bytes(self) -> Vec<u8> {
         let mut out = Vec::new();
         [self.sets, self.columns.len()].into_iter().for_each(|count| put_varint(&mut out, count as u64));
-        for (label, known, column) in &self.columns {
-            [label, known].into_iter().for_each(|&number| put_varint(&mut out, number.into()));
-            put_str(&mut out, &column.bytes);
+        let mut last = 0;
+        for &(label, known, ref column) in &self.columns {
+            put_signed(&mut out, i64::from(label) - std::mem::replace(&mut last, label.into()));
+            put_varint(&mut out, known.into());
+            put_varint(&mut out, column.bytes.len() as u64);
         }
+        self.columns.iter().for_each(|(.., column)| out.extend_from_slice(&column.bytes));
         put_varint(&mut out, self.shapes.len() as u64);
         self.shapes.iter().for_each(|shape| put_str(&mut out, shape));
         out.extend(self.shape_column.bytes);
@@ -66,12 +69,18 @@ impl<'a> SetBlock<'a> {
     /// The file has `labels` label names.
     pub(in crate::file) fn parse(bytes: &'a [u8], labels: usize) -> Result<Self, Damage> {
         let mut cursor = Cursor::new(bytes);
-        let (sets, mut columns) = (BLOCK_SETS.check(cursor.varint()?)?, Vec::new());
+        let (sets, mut heads, mut label) = (BLOCK_SETS.check(cursor.varint()?)?, Vec::new(), 0u32);
         for _ in 0..cursor.count("the count of columns", labels)? {
-            let label = cursor.count("a label's number", labels - 1)? as u32;
+            let next = i64::from(label).saturating_add(cursor.signed()?);
+            label = u32::try_from(next)
+                .ok()
+                .filter(|&it| (it as usize) < labels)
+                .ok_or_else(|| cursor.invalid("label number"))?;
             let unused = cursor.count("a value's number", u32::MAX as usize)? as u32;
-            columns.push((label, ColumnReader::new(cursor.str()?, unused, u32::MAX)));
+            heads.push((label, unused, cursor.count("the size of a column", bytes.len())?));
         }
+        let column = |(label, unused, len)| Ok((label, ColumnReader::new(cursor.take(len)?, unused, u32::MAX)));
+        let columns = heads.into_iter().map(column).collect::<Result<Vec<_>, Damage>>()?;
         let (mut shapes, mut total) = (Vec::new(), 0usize);
         for _ in 0..cursor.count("the count of shapes", sets)? {
             let (mut shape, mut positions) = (Cursor::new(cursor.str()?), Vec::new());

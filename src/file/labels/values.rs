@@ -58,14 +58,18 @@ pub(in crate::file) struct Pieces {
 }
 
 impl Pieces {
-    /// Reads, for each of `blocks`, a count of pieces, then each one's label and count of values.
+    /// Reads, for each of `blocks`, a count of pieces, then the step to each one's label, then each one's count of values.
     pub(in crate::file) fn parse(bytes: &[u8], labels: usize, blocks: usize) -> Result<Self, Damage> {
         let mut cursor = Cursor::new(bytes);
         let mut pieces = Self { by_label: vec![Vec::new(); labels], block_values: Vec::new() };
         for block in 0..blocks as u32 {
-            let mut position = 0;
+            let (mut position, mut label, mut own_labels) = (0, 0, Vec::new());
             for _ in 0..cursor.count("the count of pieces", labels)? {
-                let of_label = &mut pieces.by_label[cursor.count("a label's number", labels - 1)?];
+                label += cursor.count("the step to a label's number", labels - 1 - label)?;
+                own_labels.push(label);
+            }
+            for label in own_labels {
+                let of_label = &mut pieces.by_label[label];
                 let first = of_label.last().map_or(1, |last| last.first + last.count);
                 let count = cursor.count("the count of a label's values", (u32::MAX - first) as usize)? as u32;
                 if count == 0 {

@@ -182,8 +182,8 @@ impl Dictionary {
     fn write_sets(&mut self) -> Result<()> {
         let sets = std::mem::take(&mut self.open_sets);
         let first = ((self.set_count - sets.sets) as u64).into();
-        self.set_blocks
-            .push(NumberedPart { extent: self.spool.put(&pack(&sets.into_bytes(), Effort::Thorough)?)?, first });
+        let effort = if self.set_blocks.is_empty() { Effort::Utmost } else { Effort::Thorough };
+        self.set_blocks.push(NumberedPart { extent: self.spool.put(&pack(&sets.into_bytes(), effort)?)?, first });
         let mut postings = self.postings.split_off(self.open_postings);
         postings.sort_unstable();
         postings.dedup();
@@ -192,18 +192,22 @@ impl Dictionary {
         Ok(())
     }
 
-    /// Writes the waiting values of `labels` as one block.
+    /// Writes the waiting values of the rising `labels` as one block.
     fn write_values(&mut self, labels: &[u32]) -> Result<()> {
         let mut text = Vec::new();
         put_varint(&mut self.value_pieces, labels.len() as u64);
+        let mut last = 0;
+        labels
+            .iter()
+            .for_each(|&it| put_varint(&mut self.value_pieces, (it - std::mem::replace(&mut last, it)).into()));
         for &label in labels {
             let own = &mut self.labels[label as usize];
-            put_varint(&mut self.value_pieces, label.into());
             put_varint(&mut self.value_pieces, std::mem::take(&mut own.waiting_count).into());
             text.extend(std::mem::take(&mut own.waiting));
         }
         self.waiting_bytes -= text.len();
-        self.value_blocks.push(self.spool.put(&pack(&text, Effort::Thorough)?)?);
+        let is_all = self.value_blocks.is_empty() && self.waiting_bytes == 0;
+        self.value_blocks.push(self.spool.put(&pack(&text, if is_all { Effort::Utmost } else { Effort::Thorough })?)?);
         Ok(())
     }
 

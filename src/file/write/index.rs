@@ -109,8 +109,9 @@ impl Index {
         limits::GROUPS.check_archive(self.groups.len() + 1)?;
 
         limits::GROUP_PAGES.check_series(last, self.pages.len())?;
+        let effort = if self.groups.is_empty() { Effort::Utmost } else { Effort::Thorough };
         self.groups.push(GroupRecord {
-            labels: self.spool.put(&pack(&table.to_bytes(), Effort::Thorough)?)?,
+            labels: self.spool.put(&pack(&table.to_bytes(), effort)?)?,
             page_table: self.spool.put(&pack(self.pages.as_bytes(), Effort::Quick)?)?,
             span: self.pages.iter().map(|page| page.span.get()).fold(Span::EMPTY, Span::union).into(),
         });

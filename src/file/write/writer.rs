@@ -233,7 +233,7 @@ impl<W: Write> Writer<W> {
             footer.tables_part = vec![sink.put(&pack(&encode_sections(&sections), Effort::Thorough)?)?].into();
             sections = Sections::new();
         }
-        let extent = sink.put(&pack(&footer.to_bytes(sections), Effort::Thorough)?)?;
+        let extent = sink.put(&pack(&footer.to_bytes(sections), Effort::Utmost)?)?;
         sink.put(Trailer { footer_len: extent.len, footer_crc: extent.crc, signature: SIGNATURE }.as_bytes())?;
         sink.finish()
     }

@@ -41,8 +41,11 @@ impl Dictionary {
         let mut values = vec![Vec::new(); names.len()];
         for block in blocks {
             let (mut fields, mut total) = (fields(block), 0);
-            for _ in 0..pieces.count(names.len())? {
-                let (label, count) = (pieces.count(names.len() - 1)?, pieces.count((1 << 17) - total)?);
+            let steps: Vec<_> =
+                (0..pieces.count(names.len())?).map(|_| pieces.count(names.len())).collect::<Option<_>>()?;
+            for piece in 0..steps.len() {
+                let (label, count) = (steps[..=piece].iter().sum::<usize>(), pieces.count((1 << 17) - total)?);
+                require(label < names.len())?;
                 values[label].extend((0..count).map(|_| fields.next()?).collect::<Option<Vec<_>>>()?);
                 total += Some(count).filter(|&count| count > 0)?;
             }
@@ -56,12 +59,14 @@ impl Dictionary {
     /// Adds a block of sets.
     pub fn add_sets(&mut self, block: &[u8]) -> Option<()> {
         let mut block = Bytes(block);
-        let (sets, mut columns) = (block.count(1 << 14).filter(|&sets| sets > 0)?, Vec::new());
+        let (sets, mut heads, mut label) = (block.count(1 << 14).filter(|&sets| sets > 0)?, Vec::new(), 0usize);
         for _ in 0..block.count(self.names.len())? {
-            let (label, unused) = (block.count(self.names.len() - 1)?, block.count(u32::MAX as usize)?);
-            require(columns.iter().all(|(other, _)| *other != label))?;
-            columns.push((label, picks(block.str()?, unused)?));
+            label = label.wrapping_add(block.signed()? as usize);
+            require(label < self.names.len() && heads.iter().all(|&(other, _, _)| other != label))?;
+            heads.push((label, block.count(u32::MAX as usize)?, block.count(usize::MAX)?));
         }
+        let column = |(label, unused, len)| Some((label, picks(block.take(len)?, unused)?));
+        let mut columns: Vec<_> = heads.into_iter().map(column).collect::<Option<_>>()?;
         let mut shapes = Vec::new();
         for _ in 0..block.count(sets)? {
             let shape = block.str().filter(|shape| shape.len() <= 128)?;
