@@ -20,15 +20,14 @@ from pathlib import Path
 import numpy
 import pyarrow
 import pyarrow.fs
-
-import silverpack
+import pyarrow.ipc
 
 METRICS, HOSTS, SAMPLES = 150, 100, 10_000
 KEYS = {"accessKey": "dummy-key", "secretKey": "dummy-secret"}
 URL = "s3://bench/noise.svp"
 
 
-def write_archive(path: Path) -> None:
+def write_archive(silverpack: str, path: Path) -> None:
     """Noise does not compress, and each host has timestamps of its own."""
     random = numpy.random.default_rng(0)
     jitter = random.integers(0, 20, (HOSTS, SAMPLES)) + random.integers(0, 15_000, (HOSTS, 1))
@@ -41,7 +40,12 @@ def write_archive(path: Path) -> None:
         columns = [series, times.cast(pyarrow.timestamp("ms", "UTC")), values]
         return pyarrow.RecordBatch.from_arrays(columns, names=["series", "timestamp", "value"])
 
-    silverpack.pack(pyarrow.RecordBatchReader.from_batches(batch(0).schema, map(batch, range(METRICS))), path)
+    rows = path.with_suffix(".arrows")
+    with pyarrow.ipc.new_stream(str(rows), batch(0).schema) as stream:
+        for metric in range(METRICS):
+            stream.write_batch(batch(metric))
+    subprocess.run([silverpack, "pack", rows, "-o", path], check=True)
+    rows.unlink()
 
 
 @contextlib.contextmanager
@@ -100,7 +104,7 @@ def main() -> None:
     archive = args.folder / "noise.svp"
     if not archive.exists():
         args.folder.mkdir(parents=True, exist_ok=True)
-        write_archive(archive)
+        write_archive(args.silverpack, archive)
 
     def run(port: int, *arguments: str) -> bytes:
         environment = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")}
@@ -110,8 +114,12 @@ def main() -> None:
 
     with seaweed(args.weed) as port:
         run(port, "pack", str(archive), "-o", URL)
-        keys = {"access_key": KEYS["accessKey"], "secret_key": KEYS["secretKey"], "region": "us-east-1"}
-        store = pyarrow.fs.S3FileSystem(endpoint_override=f"http://127.0.0.1:{port}", **keys)
+        store = pyarrow.fs.S3FileSystem(
+            access_key=KEYS["accessKey"],
+            secret_key=KEYS["secretKey"],
+            region="us-east-1",
+            endpoint_override=f"http://127.0.0.1:{port}",
+        )
         pyarrow.fs.copy_files(str(args.blocks.resolve()), "bench/blocks", destination_filesystem=store)
         replies: list[tuple[str, int]] = []
         relay = start_relay(port, replies)

@@ -133,7 +133,8 @@ impl<'a> Draft<'a> {
         let Some(end) = self.parts.last().map(|last| last.end as usize) else { return };
         let mut next_chunks = Vec::with_capacity(self.list.chunks.len() * 5 / 4);
         next_chunks.extend(self.list.chunks.drain(end..));
-        let mut list = ChunkList { chunks: std::mem::replace(&mut self.list.chunks, next_chunks), stores: Vec::new() };
+        let mut list =
+            ChunkList { chunks: std::mem::replace(&mut self.list.chunks, next_chunks), ..ChunkList::default() };
 
         // A task keeps only its own stores, so that each is freed as soon as it has been read.
         let (mut used, mut is_trimmed_or_merged) = (Vec::new(), false);

@@ -15,6 +15,8 @@ use crate::source::ChunkCursor;
 
 /// Planning stops after the series that reaches this many tasks, so that it is never far ahead of decoding.
 const TASKS_AT_A_TIME: usize = 32;
+/// Or this much that was fetched along with the pages' directories, and must still be in the cache when it is decoded.
+const CACHED_BYTES_AT_A_TIME: u64 = 16 << 20;
 
 /// Plans the next tasks of a lineup.
 pub(super) fn plan(pass: &Arc<Pass>, mut lineup: Lineup) -> Result<Step> {
@@ -54,7 +56,7 @@ struct Planner<'a> {
 
 impl Planner<'_> {
     fn has_enough(&self) -> bool {
-        self.draft.tasks.len() >= TASKS_AT_A_TIME
+        self.draft.tasks.len() >= TASKS_AT_A_TIME || self.draft.list.cached_bytes >= CACHED_BYTES_AT_A_TIME
     }
 
     /// Takes series out of `stretch` until there are enough tasks. Returns whether it took all.

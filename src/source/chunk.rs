@@ -74,6 +74,8 @@ pub(crate) trait Store: Send + Sync {
 pub(crate) struct ChunkList {
     pub(crate) chunks: Vec<Chunk>,
     pub(crate) stores: Vec<Arc<dyn Store>>,
+    /// The bytes that its stores have yet to take from a cache of fetched ranges.
+    pub(crate) cached_bytes: u64,
 }
 
 impl ChunkList {

@@ -58,6 +58,9 @@ impl<'a> GroupCursor<'a> {
                     self.listing.pages.get_or_load(record.directory.offset.get(), || Page::open(archive, *record))?;
                 let unannounced = self.group.unannounced.get().map_or(&[][..], |ids| ids);
                 announce::push_timelines(archive, &page, unannounced, &mut timelines)?;
+                if archive.blob.resident().is_none() {
+                    list.cached_bytes += record.payload().size();
+                }
                 *open = Some(OpenPage { store: list.add_store(page.clone()), page, next: 0 });
             }
             held += open.as_ref().map_or(0, |open| open.page.directory.size());

@@ -90,6 +90,9 @@ fn write_text(out: &mut impl Write, inventory: &Inventory, unit: TimeUnit) -> io
         writeln!(out, "span     {first} to {last}, in {unit}")?;
     }
     writeln!(out, "bytes    {} ({:.3} a sample)", count(total), each(total, inventory.samples))?;
+    if total == 0 {
+        return Ok(());
+    }
 
     writeln!(out, "\n{:>15} {:>6}  part", "bytes", "share")?;
     let mut parts: Vec<_> = inventory.parts.iter().collect();
