@@ -169,6 +169,10 @@ impl Tables {
         if tables.group_metrics.len() != groups * 2 || footer.version > 1 && tables.group_counts.len() != groups {
             return Err(Fault::Invalid("list of groups").at(0));
         }
+        tables
+            .group_counts
+            .iter()
+            .try_for_each(|it| limits::GROUP_LABEL_BYTES.check(it.label_bytes.get()).map(drop))?;
         Ok(tables)
     }
 

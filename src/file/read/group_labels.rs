@@ -116,7 +116,7 @@ impl<'a> Speller<'a> {
             own: OwnLabels { metric: own(METRIC_NAME.as_bytes()), bound: own(BUCKET) },
             sets: SetFinder::new(archive),
             values: Default::default(),
-            left: GROUP_LABEL_BYTES.most.min(archive.tables()?.group_counts[group.number].label_bytes.get() as usize),
+            left: archive.tables()?.group_counts[group.number].label_bytes.get() as usize,
         })
     }
 

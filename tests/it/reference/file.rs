@@ -120,7 +120,7 @@ fn check_counts(record: &mut Bytes<'_>, series: &[(Labels, Vec<Sample>)], sets: 
     let pairs = series.iter().flat_map(|(labels, _)| labels);
     let label_bytes: usize = pairs.map(|(name, value)| escaped(name) + escaped(value)).sum();
     let samples: usize = series.iter().map(|(_, samples)| samples.len()).sum();
-    require(record.fixed(4)? == series.len() as u64 && record.fixed(4)? >= label_bytes as u64)?;
+    require(record.fixed(4)? == series.len() as u64 && (label_bytes as u64..=1 << 26).contains(&record.fixed(4)?))?;
     require(record.fixed(8)? == samples as u64)?;
     let allowed = record.fixed(4)? as usize..=record.fixed(4)? as usize;
     require(sets.iter().zip(series).all(|((set, is_all_stale), (_, samples))| {
