@@ -92,7 +92,7 @@ impl IndexFile {
         Ok(Section { bytes: bytes.slice_ref(body.rest()), offset })
     }
 
-    /// The label names, from the short table of them that Prometheus wrote until version 3, if it is there.
+    /// The label names, from the short table of them that some writers add.
     pub(super) fn listed_names(&self) -> Result<Option<Vec<Box<[u8]>>>> {
         if !(1..self.postings_offsets).contains(&self.label_offsets) {
             return Ok(None);
