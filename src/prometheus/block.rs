@@ -191,8 +191,8 @@ impl Contents for Block {
 
 /// A scan takes it on trust that series rise by their labels, as Prometheus requires.
 fn check_series_order(index: &Index) -> Result<()> {
-    let Some(all) = index.postings(b"")?.pop() else { return Ok(()) };
-    let ids: Vec<_> = index.list(all.list)?.ids().collect();
+    let Some(all) = index.all_series()? else { return Ok(()) };
+    let ids: Vec<_> = index.list(all)?.ids().collect();
     let (mut entries, mut pairs, mut before) = (index.entries(&ids), Vec::new(), Vec::new());
     for id in ids {
         entries.labels(id, &mut pairs)?;

@@ -116,6 +116,18 @@ impl Index {
         Ok(postings)
     }
 
+    /// The offset of the list of all series, if it has one.
+    pub(super) fn all_series(&self) -> Result<Option<u64>> {
+        Ok(self.postings(b"")?.pop().map(|all| all.list))
+    }
+
+    /// The postings of the metric names. An empty name is none.
+    pub(super) fn metrics(&self) -> Result<Vec<Posting<'_>>> {
+        let mut metrics = self.postings(METRIC_NAME.as_bytes())?;
+        metrics.retain(|metric| !metric.value.is_empty());
+        Ok(metrics)
+    }
+
     /// Says that these lists are about to be read.
     pub(super) fn announce_lists(&self, postings: &[Posting<'_>]) {
         if !self.file.is_resident() {

@@ -76,8 +76,8 @@ fn stretches(block: &Block) -> Result<Vec<(&Arc<Segment>, Range<u64>)>> {
     let index = block.index()?;
     let mut entries = index.entries(&[]);
     let mut starts = vec![vec![HEADER.len() as u64]; block.segments.len()];
-    if let Some(all) = index.postings(b"")?.pop() {
-        for id in index.list(all.list)?.ids().step_by(SERIES_A_STRETCH).skip(1) {
+    if let Some(all) = index.all_series()? {
+        for id in index.list(all)?.ids().step_by(SERIES_A_STRETCH).skip(1) {
             let mut first = None;
             entries.chunks(id, |_, reference| {
                 first.get_or_insert(reference);

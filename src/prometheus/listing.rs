@@ -11,7 +11,7 @@ use super::order;
 use super::postings::{Candidates, IdSet};
 use super::segment::Segment;
 use super::tombstones::push_surviving;
-use crate::series::{METRIC_NAME, Span};
+use crate::series::Span;
 use crate::source::{Chunk, ChunkCursor, ChunkList, Ids, LabelReader, Listing, Outline, Selection, Size};
 use crate::{Fault, Result};
 
@@ -45,7 +45,7 @@ impl BlockListing {
         let candidates = selection.selectors.iter().map(|selector| Candidates::of(index, selector));
         let candidates = candidates.collect::<Result<Vec<_>>>()?;
         let most = candidates.iter().map(Candidates::count).sum::<Option<usize>>();
-        let series = index.postings(b"")?.pop().map(|all| index.series_count(all.list)).transpose()?;
+        let series = index.all_series()?.map(|all| index.series_count(all)).transpose()?;
         let metrics = if most == Some(0) { Vec::new() } else { metrics(index, selection, series)? };
         let series = series.unwrap_or(0) as u64;
         let label_bytes = series * (LIKELY_LABEL_BYTES + index.longest_symbol as u64);
@@ -121,17 +121,17 @@ impl BlockListing {
 /// The metrics that `selection` allows, in order. The block has `series` in all, if it says.
 fn metrics(index: &Index, selection: &Selection, series: Option<usize>) -> Result<Vec<Metric>> {
     let is_allowed = |name: &[u8]| selection.selectors.iter().any(|selector| selector.allows_metric(name));
-    let mut named = index.postings(METRIC_NAME.as_bytes())?;
-    named.retain(|metric| !metric.value.is_empty());
+    let mut named = index.metrics()?;
     named.sort_by_key(|metric| metric.value);
-    let has_nameless = series.filter(|_| is_allowed(b""));
-    named.retain(|metric| has_nameless.is_some() || is_allowed(metric.value));
+    // Series without a name are what the metrics leave of the total, so counting them takes every metric.
+    let total = series.filter(|_| is_allowed(b""));
+    named.retain(|metric| total.is_some() || is_allowed(metric.value));
     index.announce_lists(&named);
     let metric = |it: &Posting<'_>| {
         Ok(Metric { name: index.share(it.value), series: index.series_count(it.list)? as u32, list: Some(it.list) })
     };
     let mut metrics = named.iter().map(metric).collect::<Result<Vec<_>>>()?;
-    let nameless = has_nameless.map_or(0, |all| all.abs_diff(metrics.iter().map(|it| it.series as usize).sum()));
+    let nameless = total.map_or(0, |all| all.abs_diff(metrics.iter().map(|it| it.series as usize).sum()));
     if nameless > 0 {
         metrics.insert(0, Metric { name: Bytes::new(), series: nameless as u32, list: None });
     }
@@ -141,11 +141,9 @@ fn metrics(index: &Index, selection: &Selection, series: Option<usize>) -> Resul
 
 /// The series in none of the metrics' lists.
 fn nameless(index: &Index) -> Result<Vec<u32>> {
-    let Some(all) = index.postings(b"")?.pop() else { return Ok(Vec::new()) };
-    let mut metrics = index.postings(METRIC_NAME.as_bytes())?;
-    metrics.retain(|metric| !metric.value.is_empty());
-    let named = IdSet::of(index, &metrics)?;
-    Ok(index.list(all.list)?.ids().filter(|&id| !named.contains(id)).collect())
+    let Some(all) = index.all_series()? else { return Ok(Vec::new()) };
+    let named = IdSet::of(index, &index.metrics()?)?;
+    Ok(index.list(all)?.ids().filter(|&id| !named.contains(id)).collect())
 }
 
 impl Listing for BlockListing {
